@@ -1,0 +1,230 @@
+//! The calendar, and MySQL's spellings of dates and times. Years run from 0 to 9999.
+
+pub const MICROS_PER_SECOND: i64 = 1_000_000;
+pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+/// 0000-01-01 and 9999-12-31, in days since 1970.
+pub const DAYS: std::ops::RangeInclusive<i32> = -719_528..=2_932_896;
+/// 838:59:59. TIME runs as far below zero.
+pub const TIME_MICROS_MAX: i64 = (838 * 3600 + 59 * 60 + 59) * MICROS_PER_SECOND;
+
+pub const fn days_in_month(year: i32, month: u32) -> u32 {
+    match month {
+        2 if year % 4 == 0 && (year % 100 != 0 || year % 400 == 0) => 29,
+        2 => 28,
+        4 | 6 | 9 | 11 => 30,
+        _ => 31,
+    }
+}
+
+/// Days since 1970, or `None` if there is no such date.
+pub fn days_from_civil(year: i32, month: u32, day: u32) -> Option<i32> {
+    if !(0..=9999).contains(&year) || !(1..=12).contains(&month) || day == 0 || day > days_in_month(year, month) {
+        return None;
+    }
+    // Years that start in March put the leap day last; 400 more of them keep the sum positive.
+    let (year, month) = if month <= 2 { (year + 399, month + 9) } else { (year + 400, month - 3) };
+    let day_of_year = ((153 * month + 2) / 5 + day - 1) as i32;
+    Some(year * 365 + year / 4 - year / 100 + year / 400 + day_of_year - 146_097 - 719_468)
+}
+
+/// The year, month and day.
+#[inline]
+pub fn civil_from_days(days: i32) -> (i32, u32, u32) {
+    let days = days.wrapping_add(719_468 + 146_097) as u32;
+    let (era, day_of_era) = (days / 146_097, days % 146_097);
+    let year_of_era = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
+    let day_of_year = day_of_era - (365 * year_of_era + year_of_era / 4 - year_of_era / 100);
+    let month_from_march = (5 * day_of_year + 2) / 153;
+    let month = if month_from_march < 10 { month_from_march + 3 } else { month_from_march - 9 };
+    let year = (year_of_era + era * 400) as i32 - 400 + i32::from(month <= 2);
+    (year, month, day_of_year - (153 * month_from_march + 2) / 5 + 1)
+}
+
+/// The day of a datetime, and the microseconds since its midnight.
+#[inline]
+pub fn split_datetime(micros: i64) -> (i32, i64) {
+    (micros.div_euclid(MICROS_PER_DAY) as i32, micros.rem_euclid(MICROS_PER_DAY))
+}
+
+pub fn datetime_in_range(micros: i64) -> bool {
+    i32::try_from(micros.div_euclid(MICROS_PER_DAY)).is_ok_and(|days| DAYS.contains(&days))
+}
+
+/// Rounds a datetime to `digits` of fractional seconds, halves upwards.
+pub fn round_datetime(micros: i64, digits: u8) -> i64 {
+    let unit = 10_i64.pow(6 - u32::from(digits.min(6)));
+    micros.saturating_add(unit / 2).div_euclid(unit) * unit
+}
+
+/// Rounds a time to `digits` of fractional seconds, halves away from zero.
+pub fn round_time(micros: i64, digits: u8) -> i64 {
+    round_datetime(micros.saturating_abs(), digits) * micros.signum()
+}
+
+/// A date or datetime read from text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ParsedDateTime {
+    /// In UTC if the text gave an offset.
+    pub micros: i64,
+    pub has_time: bool,
+    pub fraction_digits: u8,
+}
+
+/// Reads the year-first forms that MySQL does: any punctuation between the parts, or none; a space or `T`
+/// before the time; a two-digit year; a `Z` or an offset at the end.
+pub fn parse_datetime(text: &str) -> Option<ParsedDateTime> {
+    let mut cursor = Cursor(text.trim_ascii().as_bytes());
+    let mut parts = [0; 6];
+    let leading = cursor.digit_count();
+    let (year_digits, mut count) =
+        if leading > 4 { (if matches!(leading, 8 | 14) { 4 } else { 2 }, 0) } else { (leading, 0) };
+    if leading > 4 {
+        while count < 6 && cursor.digit_count() > 0 {
+            parts[count] = cursor.number(if count == 0 { year_digits } else { 2 })?;
+            count += 1;
+        }
+    } else {
+        while count < 6 {
+            parts[count] = cursor.number(if count == 0 { 4 } else { 2 })?;
+            count += 1;
+            let is_separator = |byte: &u8| match count {
+                3 => matches!(byte, b' ' | b'T') || byte.is_ascii_punctuation(),
+                5 => byte.is_ascii_punctuation() && !matches!(byte, b'+' | b'-'),
+                _ => byte.is_ascii_punctuation(),
+            };
+            if count == 6 || !cursor.skip_while(is_separator) {
+                break;
+            }
+        }
+    }
+    let (fraction, fraction_digits) = if count == 6 { cursor.fraction() } else { (0, 0) };
+    let offset = if count >= 5 { cursor.offset()? } else { 0 };
+    let [year, month, day, hour, minute, second] = parts;
+    if count < 3 || !cursor.0.is_empty() || hour > 23 || minute > 59 || second > 59 {
+        return None;
+    }
+    let year = year
+        + if year_digits != 2 {
+            0
+        } else if year < 70 {
+            2000
+        } else {
+            1900
+        };
+    let days = days_from_civil(year as i32, month, day)?;
+    let micros = i64::from(days) * MICROS_PER_DAY + clock_micros(hour, minute, second) + fraction - offset;
+    datetime_in_range(micros).then_some(ParsedDateTime { micros, has_time: count > 3, fraction_digits })
+}
+
+/// Reads `[-][D ]H:M[:S][.f]`, `[-]HHMMSS[.f]` or the time of a datetime, to microseconds and the count of
+/// fraction digits. The result may lie beyond `TIME_MICROS_MAX`.
+pub fn parse_time(text: &str) -> Option<(i64, u8)> {
+    let text = text.trim_ascii();
+    if text.len() >= 12
+        && let Some(parsed) = parse_datetime(text).filter(|parsed| parsed.has_time)
+    {
+        return Some((split_datetime(parsed.micros).1, parsed.fraction_digits));
+    }
+    let mut cursor = Cursor(text.as_bytes());
+    let sign = if cursor.skip(b'-') { -1 } else { 1 };
+    let mut hour = cursor.number(9)?;
+    let has_days = cursor.skip(b' ');
+    if has_days {
+        hour = hour.checked_mul(24)?.checked_add(cursor.number(2)?)?;
+    }
+    let (hour, minute, second) = if cursor.skip(b':') {
+        (hour, cursor.number(2)?, if cursor.skip(b':') { cursor.number(2)? } else { 0 })
+    } else if has_days {
+        (hour, 0, 0)
+    } else {
+        (hour / 10_000, hour / 100 % 100, hour % 100)
+    };
+    let (fraction, digits) = cursor.fraction();
+    (cursor.0.is_empty() && minute < 60 && second < 60)
+        .then(|| (sign * (clock_micros(hour.min(1_000_000), minute, second) + fraction), digits))
+}
+
+fn clock_micros(hour: u32, minute: u32, second: u32) -> i64 {
+    (i64::from(hour) * 3600 + i64::from(minute * 60 + second)) * MICROS_PER_SECOND
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+impl Cursor<'_> {
+    fn digit_count(&self) -> usize {
+        self.0.iter().take_while(|byte| byte.is_ascii_digit()).count()
+    }
+
+    fn number(&mut self, digits_max: usize) -> Option<u32> {
+        let digits;
+        (digits, self.0) = self.0.split_at(self.digit_count().min(digits_max));
+        (!digits.is_empty()).then(|| digits.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')))
+    }
+
+    fn skip(&mut self, byte: u8) -> bool {
+        self.0.strip_prefix(&[byte]).map(|rest| self.0 = rest).is_some()
+    }
+
+    fn skip_while(&mut self, test: impl Fn(&u8) -> bool) -> bool {
+        let count = self.0.iter().take_while(|byte| test(byte)).count();
+        self.0 = &self.0[count..];
+        count > 0
+    }
+
+    fn fraction(&mut self) -> (i64, u8) {
+        if !self.skip(b'.') {
+            return (0, 0);
+        }
+        let digits = self.digit_count().min(6);
+        let micros = self.number(6).unwrap_or(0) * 10_u32.pow(6 - digits as u32);
+        let rounds_up = self.number(1).is_some_and(|seventh| seventh >= 5);
+        self.skip_while(u8::is_ascii_digit);
+        (i64::from(micros) + i64::from(rounds_up), digits as u8)
+    }
+
+    fn offset(&mut self) -> Option<i64> {
+        let sign = if self.skip(b'+') {
+            1
+        } else if self.skip(b'-') {
+            -1
+        } else {
+            self.skip(b'Z');
+            return Some(0);
+        };
+        let hour = self.number(2)?;
+        let minute = if self.skip(b':') { self.number(2)? } else { self.number(2).unwrap_or(0) };
+        (hour <= 14 && minute < 60).then(|| sign * clock_micros(hour, minute, 0))
+    }
+}
+
+fn write_padded(number: u64, width: usize, out: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number);
+    out.resize(out.len() + width.saturating_sub(digits.len()), b'0');
+    out.extend_from_slice(digits.as_bytes());
+}
+
+pub(crate) fn write_date(days: i32, out: &mut Vec<u8>) {
+    let (year, month, day) = civil_from_days(days);
+    write_padded(year.unsigned_abs().into(), 4, out);
+    for part in [month, day] {
+        out.push(b'-');
+        write_padded(part.into(), 2, out);
+    }
+}
+
+pub(crate) fn write_time(micros: i64, digits: u8, out: &mut Vec<u8>) {
+    if micros < 0 {
+        out.push(b'-');
+    }
+    let (seconds, fraction) = (micros.unsigned_abs() / 1_000_000, micros.unsigned_abs() % 1_000_000);
+    write_padded(seconds / 3600, 2, out);
+    for part in [seconds / 60 % 60, seconds % 60] {
+        out.push(b':');
+        write_padded(part, 2, out);
+    }
+    if digits > 0 {
+        out.push(b'.');
+        write_padded(fraction / 10_u64.pow(6 - u32::from(digits.min(6))), digits.min(6).into(), out);
+    }
+}
