@@ -1,0 +1,87 @@
+//! The result of a filter on a column's distinct values, applied to its codes.
+
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
+
+use super::output::check_codes;
+use crate::error::Result;
+use crate::lanes::vectorised;
+
+pub(super) struct Verdicts {
+    entries: Entries,
+    entry_count: usize,
+    /// `None` if the column has no NULL.
+    null_passes: Option<bool>,
+}
+
+/// Which dictionary entries pass.
+enum Entries {
+    All(bool),
+    /// One entry's verdict differs from the rest, as for `=` and `<>`.
+    Only {
+        code: u16,
+        passes: bool,
+    },
+    Each(Vec<bool>),
+}
+
+impl Verdicts {
+    pub fn new(passing: &BooleanBuffer, null_passes: Option<bool>) -> Self {
+        let (entry_count, pass_count) = (passing.len(), passing.count_set_bits());
+        let entries = if pass_count == 0 || pass_count == entry_count {
+            Entries::All(pass_count > 0)
+        } else if pass_count == 1 || pass_count == entry_count - 1 {
+            let passes = pass_count == 1;
+            Entries::Only { code: passing.iter().take_while(|&verdict| verdict != passes).count() as u16, passes }
+        } else {
+            Entries::Each(passing.iter().collect())
+        };
+        Self { entries, entry_count, null_passes }
+    }
+
+    /// The verdict on every row, if it is known without reading them.
+    pub fn unanimous(&self) -> Option<bool> {
+        match self.entries {
+            Entries::All(passes) if self.null_passes.is_none_or(|null_passes| null_passes == passes) => Some(passes),
+            _ => None,
+        }
+    }
+
+    pub fn apply(&self, codes: &[u16], nulls: Option<NullBuffer>) -> Result<BooleanBuffer> {
+        check_codes(codes, self.entry_count)?;
+        let passing = match &self.entries {
+            &Entries::All(passes) => uniform(passes, codes.len()),
+            &Entries::Only { code: only, passes } => collect(codes, move |code| (code == only) == passes),
+            // SAFETY: every code was just checked.
+            Entries::Each(verdicts) => collect(codes, |code| unsafe { *verdicts.get_unchecked(usize::from(code)) }),
+        };
+        Ok(match nulls {
+            None => passing,
+            Some(nulls) if self.null_passes == Some(true) => &passing | &!nulls.inner(),
+            Some(nulls) => &passing & nulls.inner(),
+        })
+    }
+}
+
+pub(super) fn uniform(passes: bool, count: usize) -> BooleanBuffer {
+    if passes { BooleanBuffer::new_set(count) } else { BooleanBuffer::new_unset(count) }
+}
+
+fn collect(codes: &[u16], passes: impl Fn(u16) -> bool) -> BooleanBuffer {
+    let mut words = vec![0_u64; codes.len().div_ceil(64)];
+    vectorised(
+        #[inline(always)]
+        || {
+            for (word, codes) in words.iter_mut().zip(codes.chunks(64)) {
+                let mut flags = [0_u8; 64];
+                for (flag, &code) in flags.iter_mut().zip(codes) {
+                    *flag = passes(code).into();
+                }
+                // The multiplication gathers the low bits of eight bytes into the top byte.
+                let gather =
+                    |eight: [u8; 8]| (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+                *word = u64::from_ne_bytes(std::array::from_fn(|index| gather(flags.as_chunks().0[index])));
+            }
+        },
+    );
+    BooleanBuffer::new(Buffer::from_vec(words), 0, codes.len())
+}

@@ -1,0 +1,6 @@
+//! Tests of the column encodings and page compression.
+
+mod columns;
+mod damage;
+mod frames;
+mod samples;
