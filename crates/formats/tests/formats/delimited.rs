@@ -1,0 +1,108 @@
+//! Delimiters, quotes, line ends, titles and encodings.
+
+use std::io::Write;
+
+use coppice_formats::{Format, ReadOptions, Source};
+use coppice_types::Value;
+use rand::prelude::*;
+
+use crate::{csv, load};
+
+#[test]
+fn every_way_of_saving_gives_the_same_table() {
+    let utf16: Vec<u8> = "\u{feff}id\tname\r\n1\tAsh\r\n2\tÉlm\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let files: [&[u8]; 10] = [
+        "id,name\n1,Ash\n2,Élm".as_bytes(),
+        "\u{feff}\"id\";\"name\"\r\n\"1\";\"Ash\"\r\n\"2\";\"Élm\"\r\n".as_bytes(),
+        "id|name\r1|Ash\r\r2|Élm\r".as_bytes(),
+        "\n\n id , name \n1,Ash\n,\n  \n2,Élm\n\n".as_bytes(),
+        "Trees\nid,name\n1,Ash\n2,Élm\n".as_bytes(),
+        "Trees,\n,\nid,name\n1,Ash\n2,Élm\n".as_bytes(),
+        "Trees, shrubs, and more\n\nid,name\n1,Ash\n2,Élm\n".as_bytes(),
+        "Trees, shrubs\nid;name\n1;Ash\n2;Élm\n".as_bytes(),
+        "sep=;\nid;name\n1;Ash\n2;Élm\n".as_bytes(),
+        &utf16,
+    ];
+    for file in files {
+        let loaded = csv(file).unwrap();
+        assert_eq!((loaded.names.join("|"), loaded.lines()), ("id|name".into(), vec!["1|Ash".into(), "2|Élm".into()]));
+    }
+}
+
+#[test]
+fn faults_name_the_line_where_they_start() {
+    let cases: [(&[u8], &str); 11] = [
+        (b"a,b\n1,\"x\ny\"\n2\n", "line 4: the row has 1 field, but the header has 2"),
+        (b"a,b\r1,2\r\r3,4,5\r6,7\r", "line 4: the row has 3 fields, but the header has 2"),
+        (b"a,b\n1,2,\n3,4,\n5,6,\n", "line 2: the row has 3 fields, but the header has 2"),
+        (b"a,b\nw,x,y\nw,x,y\nw,x,y\n", "line 2: the row has 3 fields, but the header has 2"),
+        (b"a,b\n1,2\n3,\"x\n4,y\n", "line 3: a quote opens and never closes"),
+        (b"a,b\n1,\"x\n2,\"y\"\n", "line 2: a quote opens and never closes"),
+        (b"a,\"b\n1,2\n", "line 1: a quote opens and never closes"),
+        (b"a,b\n1,2\n3,caf\xe9\n", "line 3 is not UTF-8 text"),
+        (b"a,b;c\n1,2;3\n", "both ',' and ';' could be the delimiter"),
+        (b"a,b, A\n", "the file has more than one column named 'A'"),
+        (b"\n\n", "the file has no header or rows"),
+    ];
+    for (file, message) in cases {
+        assert_eq!(csv(file).unwrap_err(), message);
+    }
+}
+
+#[test]
+fn options_override_what_the_file_suggests() {
+    let options = ReadOptions {
+        delimiter: Some(b':'),
+        skip_lines: Some(2),
+        encoding: "latin1".parse().ok(),
+        null_words: vec!["-".into()],
+        ..ReadOptions::default()
+    };
+    let loaded = load(b"x:\"y\r\n1:2\r\n:b\ncaf\xe9:-\n-:\"-\"\n5\" nail:7", Format::CSV, options, &[]).unwrap();
+    assert_eq!(loaded.names, ["column_1", "b"]);
+    assert_eq!(loaded.lines(), ["café|NULL", "NULL|NULL", "5\" nail|7"]);
+    assert_eq!(loaded.origins, [4, 5, 6]);
+}
+
+#[test]
+fn skipping_reports_each_faulty_row_once() {
+    let options = ReadOptions { skip_faulty_rows: true, ..ReadOptions::default() };
+    let int = coppice_types::SqlType::INT;
+    let loaded = load("a,b\n1,2\nx,y\n3\n4,5\n", Format::CSV, options, &[int.clone(), int]).unwrap();
+    assert_eq!(loaded.lines(), ["1|2", "4|5"]);
+    let expected = ["line 3, column 'a': 'x' is not a valid int", "line 4: the row has 1 field, but the header has 2"];
+    assert_eq!(loaded.skipped, expected);
+}
+
+#[test]
+fn quoted_line_breaks_survive_the_split_into_chunks() {
+    for (seed, line_end) in ["\n", "\r\n", "\r"].into_iter().enumerate() {
+        let mut random = StdRng::seed_from_u64(seed as u64);
+        let (mut file, mut rows, mut origins, mut line) = (format!("a,b{line_end}"), Vec::new(), Vec::new(), 2);
+        while file.len() < 2_500_000 {
+            let pieces = ["\"", ",", line_end, "\u{feff}é", "some words of text", "\\"];
+            let mut field = || (0..random.random_range(0..60)).map(|_| *pieces.choose(&mut random).unwrap()).collect();
+            let (quoted, bare): (String, String) = (field(), format!("\u{feff}{line}\""));
+            file += &format!("{bare},\"{}\"{line_end}", quoted.replace('"', "\"\""));
+            origins.push(line);
+            line += 1 + quoted.matches(line_end).count() as u64;
+            rows.push(vec![Value::from(bare), Value::from(quoted)]);
+        }
+        let loaded = csv(&file).unwrap();
+        assert!(loaded.rows == rows && loaded.origins == origins, "seed {seed}");
+        assert_eq!(csv(file + "1,\"open").unwrap_err(), format!("line {line}: a quote opens and never closes"));
+    }
+}
+
+#[test]
+fn compressed_files_are_read_by_their_extension() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(b"a,b\n1,x\n").unwrap();
+    for (name, bytes) in [("t.csv.gz", gzip.finish()), ("t.CSV.zst", zstd::encode_all(&b"a,b\n1,x\n"[..], 1))] {
+        let path = folder.path().join(name);
+        std::fs::write(&path, bytes.unwrap()).unwrap();
+        let mut source = Source::open(&path, Format::of_input(&path).unwrap(), ReadOptions::default()).unwrap();
+        assert_eq!(source.infer_types().unwrap()[0].to_string(), "bigint");
+    }
+}
