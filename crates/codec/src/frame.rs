@@ -105,7 +105,7 @@ pub fn compress_page(raw: &[u8], wanted: Compression, out: &mut Vec<u8>) -> Fram
 /// comes back as a slice of `stored`.
 pub fn decompress_pages(frames: &[Frame], stored: &Buffer, tuner: &Tuner) -> Result<Vec<Page>> {
     let mut pages = Vec::with_capacity(frames.len());
-    let (mut blocks, mut start) = (Vec::new(), 0);
+    let (mut lz4_pages, mut start) = (Vec::new(), 0);
     for frame in frames {
         let (raw_len, stored_len) = (frame.raw_len as usize, frame.stored_len as usize);
         let bytes = stored.get(start..start + stored_len).ok_or(CodecError::Damaged("a page is cut short"))?;
@@ -118,15 +118,19 @@ pub fn decompress_pages(frames: &[Frame], stored: &Buffer, tuner: &Tuner) -> Res
                 pages.push(Some(stored.slice_with_length(start, stored_len)));
             }
             Compression::Lz4 => {
-                blocks.push(lz4::Block::new(bytes, raw_len)?);
+                lz4_pages.push((bytes, lz4::padded_output(bytes, raw_len)?));
                 pages.push(None);
             }
             Compression::Zstd => pages.push(Some(decompress_zstd(bytes, raw_len)?)),
         }
         start += stored_len;
     }
-    tuner.decode(&mut blocks)?;
-    let mut decoded = blocks.into_iter().map(|block| Buffer::from_vec(block.into_output()));
+    tuner
+        .decode(&mut lz4_pages.iter_mut().map(|(bytes, padded)| lz4::Block::new(bytes, padded)).collect::<Vec<_>>())?;
+    let mut decoded = lz4_pages.into_iter().map(|(_, mut padded)| {
+        padded.truncate(padded.len() - lz4::PADDING_BYTES);
+        Buffer::from_vec(padded)
+    });
     Ok(pages.into_iter().filter_map(|page| page.or_else(|| decoded.next())).collect())
 }
 

@@ -41,3 +41,6 @@ pub const COLUMN_ROWS_MAX: usize = 65_536;
 
 /// Values of this size or more are kept out of the pages.
 pub const LARGE_VALUE_BYTES: usize = 65_536;
+
+// Sums of lengths from damaged pages are assumed not to overflow.
+const _: () = assert!(usize::BITS == 64, "Coppice needs a 64-bit target");

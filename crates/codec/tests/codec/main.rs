@@ -3,4 +3,5 @@
 mod columns;
 mod damage;
 mod frames;
+mod lz4;
 mod samples;
