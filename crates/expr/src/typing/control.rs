@@ -1,0 +1,55 @@
+//! The forms that choose one of several results.
+
+use coppice_types::SqlType;
+
+use super::{common_type, decimal_type};
+use crate::functions::choice;
+use crate::{Comparison, Expr, Op, Result};
+
+impl Expr {
+    /// `CASE WHEN condition THEN result ... ELSE otherwise END`.
+    pub fn case(branches: Vec<(Self, Self)>, otherwise: Option<Self>) -> Self {
+        let (conditions, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
+        results.push(otherwise.unwrap_or_else(Self::null));
+        Self::choose_among(results, |results, ty| {
+            let mut conditions = conditions.into_iter().map(Self::condition);
+            let mut args: Vec<_> =
+                results.into_iter().flat_map(|result| conditions.next().into_iter().chain([result])).collect();
+            if args.len() == 1 { args.remove(0) } else { Self::node(Op::Case, args, ty) }
+        })
+    }
+
+    /// `CASE operand WHEN value THEN result ... ELSE otherwise END`.
+    pub fn case_of(operand: Self, branches: Vec<(Self, Self)>, otherwise: Option<Self>) -> Result<Self> {
+        if operand.is_volatile() {
+            return Ok(choice::case_evaluating_once(operand, branches, otherwise.unwrap_or_else(Self::null)));
+        }
+        operand.check_repeatable()?;
+        let test = |(value, result)| Ok((Self::compare(Comparison::Eq, operand.clone(), value)?, result));
+        Ok(Self::case(branches.into_iter().map(test).collect::<Result<_>>()?, otherwise))
+    }
+
+    /// `operands` is not empty.
+    pub fn coalesce(operands: Vec<Self>) -> Self {
+        Self::choose_among(operands, |operands, ty| Self::node(Op::Coalesce, operands, ty))
+    }
+
+    /// Casts `results` to their common type and hands both to `build`, keeping any hidden digits.
+    pub(crate) fn choose_among(results: Vec<Self>, build: impl FnOnce(Vec<Self>, SqlType) -> Self) -> Self {
+        let shown = Self::type_holding(&results);
+        let is_decimal = matches!(shown, SqlType::Decimal { .. });
+        let results: Vec<_> = if is_decimal { results.into_iter().map(Self::unrounded).collect() } else { results };
+        let ty = Self::type_holding(&results);
+        build(results.into_iter().map(|result| result.cast(&ty)).collect(), ty).shown_as(shown)
+    }
+
+    /// As `common_type`, but an integer literal counts for its own digits alone.
+    fn type_holding(results: &[Self]) -> SqlType {
+        match common_type(results.iter().map(Self::ty)) {
+            SqlType::Decimal { scale, .. } => {
+                decimal_type(results.iter().map(Self::whole_digits).max().unwrap_or(0), scale)
+            }
+            ty => ty,
+        }
+    }
+}
