@@ -9,19 +9,19 @@ use hashbrown::HashTable;
 const TRIAL_ROWS: usize = 4096;
 const TRIAL_ENTRIES_MAX: usize = TRIAL_ROWS - TRIAL_ROWS / 32;
 
-pub(crate) struct Dictionary<V> {
-    /// In order of first appearance, so the hash's seed leaves no trace.
-    pub entries: Vec<V>,
+pub(crate) struct Dictionary {
+    /// Where each distinct value first appears. Codes follow this order, so the hash's seed leaves no trace.
+    first_rows: Vec<usize>,
     /// One for each row. A NULL repeats the code before it.
     pub codes: Vec<u64>,
 }
 
-impl<V: Copy + Eq + Hash> Dictionary<V> {
-    pub fn build(values: &[V], nulls: Option<&NullBuffer>, entries_max: usize) -> Option<Self> {
+impl Dictionary {
+    pub fn build<V: Copy + Eq + Hash>(values: &[V], nulls: Option<&NullBuffer>, entries_max: usize) -> Option<Self> {
         let hasher = foldhash::fast::RandomState::default();
         let mut table: HashTable<u16> = HashTable::with_capacity(entries_max.min(TRIAL_ROWS));
         let (mut entries, mut codes) = (Vec::<V>::new(), Vec::with_capacity(values.len()));
-        let (mut code, mut tried) = (0, 0);
+        let (mut first_rows, mut code, mut tried) = (Vec::new(), 0, 0);
         for (row, value) in values.iter().enumerate() {
             if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
                 let hash = hasher.hash_one(value);
@@ -38,12 +38,18 @@ impl<V: Copy + Eq + Hash> Dictionary<V> {
                         }
                         let code = *table.insert_unique(hash, entries.len() as u16, rehash).get();
                         entries.push(*value);
+                        first_rows.push(row);
                         code
                     }
                 };
             }
             codes.push(code.into());
         }
-        (!entries.is_empty()).then_some(Self { entries, codes })
+        (!entries.is_empty()).then_some(Self { first_rows, codes })
+    }
+
+    /// The distinct of `values`, in the order of their codes.
+    pub fn entries<V: Copy>(&self, values: &[V]) -> Vec<V> {
+        self.first_rows.iter().map(|&row| values[row]).collect()
     }
 }

@@ -1,5 +1,7 @@
 //! Chooses how to store a column, and writes its head and pages.
 
+use std::hash::Hash;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::ByteViewType;
 use arrow_array::{Array, GenericByteViewArray};
@@ -15,6 +17,7 @@ use crate::numbers::{Decimals, Domain, fill_nulls};
 use crate::packed::width_for;
 use crate::page::{NumberPlan, WrittenPage, write_text_pages};
 use crate::stream::Stream;
+use crate::views::INLINE_BYTES;
 use crate::{COLUMN_ROWS_MAX, LARGE_VALUE_BYTES};
 
 /// Numbers that already take no more bits than this are not worth a dictionary lookup when read.
@@ -105,7 +108,7 @@ impl Writer<'_> {
             Some((domain, numbers)) => self.fitted(class(domain), &numbers, width_for(domain.span)),
             None => {
                 let wide: Vec<_> = values.iter().map(|&value| value.into().to_le_bytes()).collect();
-                self.strings(Class::WideInteger, &wide.iter().map(|bytes| &bytes[..]).collect::<Vec<_>>())
+                self.strings(Class::WideInteger, &wide.iter().map(|bytes| &bytes[..]).collect::<Vec<_>>(), &wide)
             }
         }
     }
@@ -118,9 +121,9 @@ impl Writer<'_> {
             let budget_bits = (plain_bits * 3 / 4).saturating_sub(8 * DICTIONARY_OVERHEAD_BYTES);
             let affordable = |bits: usize| (budget_bits.saturating_sub(bits * self.row_count) / width).min(1 << bits);
             let entries_max = (1..=16).map(affordable).max().unwrap_or(0);
-            if let Some(Dictionary { entries, codes }) = Dictionary::build(numbers, None, entries_max) {
-                let rows = NumberPlan::new(&codes).write(self.nulls);
-                return self.finish(class, None, rows, NumberPlan::new(&entries).write(None));
+            if let Some(dictionary) = Dictionary::build(numbers, None, entries_max) {
+                let rows = NumberPlan::new(&dictionary.codes).write(self.nulls);
+                return self.finish(class, None, rows, NumberPlan::new(&dictionary.entries(numbers)).write(None));
             }
         }
         let rows = plain.write(self.nulls);
@@ -139,13 +142,19 @@ impl Writer<'_> {
                 *value = &[];
             }
         }
-        self.strings(Class::Bytes, &values)
+        if array.lengths().all(|length| length as usize <= INLINE_BYTES) {
+            // A short value is wholly in its view, which hashes and compares without a branch.
+            self.strings(Class::Bytes, &values, array.views())
+        } else {
+            self.strings(Class::Bytes, &values, &values)
+        }
     }
 
-    fn strings(self, class: Class, values: &[&[u8]]) -> EncodedColumn {
+    /// `keys` are equal where `values` are.
+    fn strings(self, class: Class, values: &[&[u8]], keys: &[impl Copy + Eq + Hash]) -> EncodedColumn {
         let size_bytes = |values: &[&[u8]]| values.iter().map(|value| value.len() + 1).sum::<usize>();
-        if let Some(Dictionary { entries, codes }) = Dictionary::build(values, self.nulls, self.row_count * 7 / 8) {
-            let codes = NumberPlan::new(&codes);
+        if let Some(dictionary) = Dictionary::build(keys, self.nulls, self.row_count * 7 / 8) {
+            let (entries, codes) = (dictionary.entries(values), NumberPlan::new(&dictionary.codes));
             if size_bytes(&entries) + codes.size_bytes() + DICTIONARY_OVERHEAD_BYTES < size_bytes(values) {
                 let compressor = Compressor::train(&entries);
                 let rows = codes.write(self.nulls);

@@ -14,7 +14,7 @@ use crate::selection::Picked;
 use crate::stream::StreamRead;
 
 /// Arrow keeps a value up to this long inside its view.
-const INLINE_BYTES: usize = 12;
+pub(crate) const INLINE_BYTES: usize = 12;
 /// A buffer of our own is closed at this size, far below the 32-bit offsets of views.
 const OWN_BUFFER_BYTES: usize = 64 << 20;
 
@@ -62,7 +62,7 @@ impl Builder {
     /// Makes views for a stretch of rows, then drops the unwanted. `read_rows` is the length of the whole read.
     fn append_range(&mut self, bytes: &Page, page: &TextPage, picked: &Picked, read_rows: usize) -> Result<()> {
         let lengths = page.lengths.to_vec::<u32>(picked.rows.clone());
-        let size = lengths.iter().map(|&length| length as usize).sum();
+        let size = total(&lengths);
         let (first_view, is_first) = (self.views.len(), self.own.is_empty());
         match page.text(picked.rows.clone(), size, &mut self.own)? {
             Text::InPage(text) => {
@@ -117,6 +117,10 @@ impl Builder {
     }
 }
 
+fn total(lengths: &[u32]) -> usize {
+    lengths.iter().map(|&length| length as usize).sum()
+}
+
 /// For each length up to 12, the bytes of a value that its view keeps.
 const KEPT_BYTES: [(u32, u64); INLINE_BYTES + 1] = {
     let mut masks = [(0, 0); INLINE_BYTES + 1];
@@ -138,22 +142,43 @@ fn append_views(
     utf8: bool,
     views: &mut Vec<u128>,
 ) -> Result<()> {
+    assert_eq!(total(lengths), text.len());
     ensure(offset + text.len() <= i32::MAX as usize, "a page holds too much text")?;
-    let (first_view, mut at) = (views.len(), 0);
-    append_mapped(lengths, views, move |length| {
-        let [a, b, c, d, rest @ ..] = load_padded::<INLINE_BYTES>(text, at);
-        let (prefix_mask, rest_mask) = KEPT_BYTES[INLINE_BYTES.min(length as usize)];
-        let low = u64::from(length) | u64::from(u32::from_le_bytes([a, b, c, d]) & prefix_mask) << 32;
-        let place = index as u64 | ((offset + at) as u64) << 32;
-        let high = select_unpredictable(length as usize > INLINE_BYTES, place, u64::from_le_bytes(rest) & rest_mask);
+    let first_view = views.len();
+    // A view is made from 12 bytes, whatever its length. For the last few values, those come from a padded copy.
+    let (mut head_count, mut head_bytes) = (lengths.len(), text.len());
+    while head_count > 0 && text.len() - head_bytes < INLINE_BYTES {
+        head_count -= 1;
+        head_bytes -= lengths[head_count] as usize;
+    }
+    let place = index as u64 | (offset as u64) << 32;
+    let mut at = 0;
+    append_mapped(&lengths[..head_count], views, move |length| {
+        // SAFETY: `lengths` add up to the text, so this value starts at least 12 bytes before its end.
+        let bytes = unsafe { text.as_ptr().add(at).cast::<[u8; INLINE_BYTES]>().read() };
+        let view = make_view(bytes, length, place + ((at as u64) << 32));
         at += length as usize;
-        u128::from(low) | u128::from(high) << 64
+        view
     });
-    if utf8 {
+    for &length in &lengths[head_count..] {
+        views.push(make_view(load_padded(text, head_bytes), length, place + ((head_bytes as u64) << 32)));
+        head_bytes += length as usize;
+    }
+    if utf8 && !text.is_ascii() {
         // Every value is UTF-8 if the whole is, and no value starts in the middle of a character.
         let splits = |view: &u128| (view >> 32) as u8 & 0xc0 == 0x80;
         let any_splits = views[first_view..].iter().fold(false, |any, view| any | splits(view));
         ensure(!any_splits && simdutf8::basic::from_utf8(text).is_ok(), NOT_UTF8)?;
     }
     Ok(())
+}
+
+/// The view of a value that starts with `bytes`, and lies at `place`: a buffer's index, then an offset.
+#[inline(always)]
+fn make_view(bytes: [u8; INLINE_BYTES], length: u32, place: u64) -> u128 {
+    let (prefix, rest) = (bytes.first_chunk().expect("4 of 12"), bytes.last_chunk().expect("8 of 12"));
+    let (prefix_mask, rest_mask) = KEPT_BYTES[INLINE_BYTES.min(length as usize)];
+    let low = u64::from(length) | u64::from(u32::from_le_bytes(*prefix) & prefix_mask) << 32;
+    let high = select_unpredictable(length as usize > INLINE_BYTES, place, u64::from_le_bytes(*rest) & rest_mask);
+    u128::from(low) | u128::from(high) << 64
 }

@@ -1,11 +1,14 @@
 //! Turns text into FSST codes by taking the longest symbol at each position.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
-use super::{ESCAPE, Symbol, SymbolTable};
+use super::{ESCAPE, Symbol, SymbolTable, WORD_BYTES};
 use crate::input::load_padded;
+use crate::lanes::vectorised;
 
 const LONG_SLOTS: usize = 2048;
+const LANES: usize = 4;
 
 /// A code in the low byte, and the length of text it covers in the high byte.
 type Match = u16;
@@ -91,20 +94,96 @@ impl Compressor {
 
     /// Compresses each group of `text` alone. `group_ends` are offsets in the text, and become offsets in the codes.
     pub fn compress(&self, text: &[u8], group_ends: &mut [u64]) -> Vec<u8> {
-        let mut codes = vec![0; 2 * text.len() + 2];
-        let (mut read, mut written) = (0, 0);
-        for group_end in group_ends {
-            let end = *group_end as usize;
-            while read < end {
-                let word = u64::from_le_bytes(load_padded(text, read));
-                let (code, length) = self.longest_within(word, end - read);
-                codes[written..written + 2].copy_from_slice(&[code, word as u8]);
-                written += 1 + usize::from(code == ESCAPE);
-                read += length;
+        assert!(group_ends.is_sorted() && group_ends.last() == Some(&(text.len() as u64)));
+        // A byte of text takes at most two of codes, so each lane can write at twice the offset that it starts from.
+        let mut room = vec![0; 2 * text.len()];
+        let mut lanes: [Lane; LANES] = std::array::from_fn(|lane| {
+            let groups = group_ends.len() * lane / LANES..group_ends.len() * (lane + 1) / LANES;
+            let start = groups.start.checked_sub(1).map_or(0, |before| group_ends[before] as usize);
+            let end = if groups.is_empty() { start } else { group_ends[groups.start] as usize };
+            Lane { read: start, written: 2 * start, end, groups }
+        });
+        let starts = lanes.clone();
+        while lanes.iter().any(|lane| !lane.groups.is_empty()) {
+            if lanes.iter().all(|lane| !lane.groups.is_empty()) {
+                self.advance(&mut lanes, text, &mut room);
+            } else {
+                lanes.iter_mut().for_each(|lane| self.advance(std::array::from_mut(lane), text, &mut room));
             }
-            *group_end = written as u64;
+            for lane in lanes.iter_mut().filter(|lane| lane.is_near_end() && !lane.groups.is_empty()) {
+                self.finish_group(lane, text, &mut room, group_ends);
+            }
         }
-        codes.truncate(written);
-        codes
+        let mut size = 0;
+        for (start, lane) in starts.into_iter().zip(lanes) {
+            room.copy_within(start.written..lane.written, size);
+            group_ends[start.groups].iter_mut().for_each(|end| *end -= (start.written - size) as u64);
+            size += lane.written - start.written;
+        }
+        room.truncate(size);
+        room
+    }
+
+    /// Takes a symbol from each lane in turn, until one is near the end of its group.
+    #[inline(always)]
+    fn advance<const N: usize>(&self, lanes: &mut [Lane; N], text: &[u8], room: &mut [u8]) {
+        assert!(lanes.iter().all(|lane| lane.end <= text.len() && lane.written <= 2 * lane.read));
+        assert!(room.len() >= 2 * text.len());
+        vectorised(
+            #[inline(always)]
+            move || {
+                let mut places = lanes.each_ref().map(|lane| (lane.read, lane.written));
+                while (0..N).all(|index| places[index].0 + WORD_BYTES <= lanes[index].end) {
+                    // All loads go before all stores, as in `SymbolTable::expand`.
+                    let mut found = [(0, 0); N];
+                    for ((read, _), found) in places.iter_mut().zip(&mut found) {
+                        // SAFETY: a word of text remains.
+                        let word = u64::from_le_bytes(unsafe { text.as_ptr().add(*read).cast::<[u8; 8]>().read() });
+                        let (code, length) = self.longest(word);
+                        *found = (code, word as u8);
+                        *read += length;
+                    }
+                    for ((_, written), (code, byte)) in places.iter_mut().zip(found) {
+                        // SAFETY: `written` stays at most twice `read`.
+                        unsafe { room.as_mut_ptr().add(*written).cast::<[u8; 2]>().write([code, byte]) };
+                        *written += 1 + usize::from(code == ESCAPE);
+                    }
+                }
+                for (lane, place) in lanes.iter_mut().zip(places) {
+                    (lane.read, lane.written) = place;
+                }
+            },
+        );
+    }
+
+    fn finish_group(&self, lane: &mut Lane, text: &[u8], room: &mut [u8], group_ends: &mut [u64]) {
+        while lane.read < lane.end {
+            let word = u64::from_le_bytes(load_padded(text, lane.read));
+            let (code, length) = self.longest_within(word, lane.end - lane.read);
+            room[lane.written..lane.written + 2].copy_from_slice(&[code, word as u8]);
+            lane.written += 1 + usize::from(code == ESCAPE);
+            lane.read += length;
+        }
+        group_ends[lane.groups.start] = lane.written as u64;
+        lane.groups.start += 1;
+        if !lane.groups.is_empty() {
+            lane.end = group_ends[lane.groups.start] as usize;
+        }
+    }
+}
+
+/// Each lookup waits for the one before it, so a page is compressed as several lanes whose lookups overlap.
+#[derive(Clone)]
+struct Lane {
+    /// The groups still to finish, and where the first of them ends.
+    groups: Range<usize>,
+    end: usize,
+    read: usize,
+    written: usize,
+}
+
+impl Lane {
+    fn is_near_end(&self) -> bool {
+        self.read + WORD_BYTES > self.end
     }
 }

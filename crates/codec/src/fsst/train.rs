@@ -38,7 +38,9 @@ impl Compressor {
             pieces.for_each(|(_, piece)| counts.add(&compressor, piece, eighths < 8));
             compressor = Self::new(choose(counts.take_gains(&compressor.symbols)));
         }
-        let code_bytes = compressor.compress(&sample, &mut [sample.len() as u64]).len();
+        let mut piece_ends: Vec<_> =
+            (1..=SAMPLE_PIECES).map(|piece| (sample.len() * piece / SAMPLE_PIECES) as u64).collect();
+        let code_bytes = compressor.compress(&sample, &mut piece_ends).len();
         compressor.expansion_sixteenths = 16 * sample.len() / code_bytes;
         (compressor.expansion_sixteenths >= EXPANSION_SIXTEENTHS_MIN).then_some(compressor)
     }

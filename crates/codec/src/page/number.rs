@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{CHECKPOINT_SHIFT_MAX, OpenPage};
 use crate::error::{Result, ensure};
 use crate::input::Input;
-use crate::lanes::{Lane, Scale, append_mapped};
+use crate::lanes::{Lane, Scale};
 use crate::packed::Packed;
 use crate::selection::Picked;
 
@@ -84,13 +84,20 @@ impl<'a> NumberPage<'a> {
                     }
                 }
             }
+            // Negative deltas wrap at 64 bits, so wider lanes cannot sum them.
+            Self::Delta { .. } if size_of::<T>() > size_of::<u64>() => {
+                let mut numbers = Vec::with_capacity(rows.len());
+                self.decode_range::<u64>(rows, Scale::identity(), &mut numbers)?;
+                scale.append(&numbers, out);
+            }
             Self::Delta { deltas, .. } => {
-                let mut number = self.get(rows.start);
-                out.push(scale.apply(number));
-                append_mapped(&deltas.to_vec::<u64>(rows.start..rows.end - 1), out, move |delta| {
-                    number = number.wrapping_add(delta);
-                    scale.apply(number)
-                });
+                let (start, mut sum) = (out.len(), T::truncate(0));
+                out.push(scale.apply(self.get(rows.start)));
+                deltas.decode(rows.start..rows.end - 1, Scale { base: sum, step: scale.step }, out);
+                for value in &mut out[start..] {
+                    sum = sum.plus(*value);
+                    *value = sum;
+                }
             }
         }
         Ok(())

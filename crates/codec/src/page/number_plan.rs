@@ -17,7 +17,7 @@ const PAGE_OVERHEAD_BYTES: usize = 512;
 /// Direct access to a delta page sums fewer than `1 << 5` deltas.
 const DELTA_CHECKPOINT_SHIFT: usize = 5;
 /// Shorter runs decode too slowly, at one mispredicted branch each.
-const MEAN_RUN_ROWS_MIN: usize = 8;
+const MEAN_RUN_ROWS_MIN: usize = 24;
 
 /// The pages that some numbers will become.
 pub(crate) struct NumberPlan<'a> {
