@@ -22,6 +22,17 @@ pub enum Notice {
         column: String,
         example: String,
     },
+    /// A column of numbers or dates but for a few values.
+    StrayText {
+        column: String,
+        example: String,
+        line: u64,
+    },
+    /// A column with neither a name nor a value, counted from 1.
+    BlankColumn {
+        number: usize,
+    },
+    SpacedDelimiters,
     ConvertedToUtc {
         column: String,
     },
@@ -47,6 +58,13 @@ impl fmt::Display for Notice {
             }
             Self::AmbiguousNumbers { column, example } => {
                 write!(f, "column '{column}' stays text: '{example}' could have a decimal point or a decimal comma")
+            }
+            Self::StrayText { column, example, line } => {
+                write!(f, "column '{column}' stays text because of '{example}' on line {line}")
+            }
+            Self::BlankColumn { number } => write!(f, "left out column {number}, which has neither a name nor a value"),
+            Self::SpacedDelimiters => {
+                f.write_str("dropped the space after each delimiter, since the header has one too")
             }
             Self::ConvertedToUtc { column } => write!(f, "converted the times in column '{column}' to UTC"),
             Self::Nanoseconds { column } => {

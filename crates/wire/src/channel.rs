@@ -55,7 +55,7 @@ impl Channel {
         self.compression = Compression::chosen_by(self.capabilities);
     }
 
-    /// Each command numbers its frames from zero.
+    /// Each command numbers its frames from zero. Call once the answer to the last has been sent.
     pub fn expect_command(&mut self) {
         self.sequence = 0;
     }
@@ -63,6 +63,12 @@ impl Channel {
     /// Where to append bytes from the client.
     pub fn receiving_buffer(&mut self) -> &mut Vec<u8> {
         if self.compression.is_some() { &mut self.compressed_incoming } else { &mut self.incoming }.for_appending()
+    }
+
+    /// After `receive` has said false: how many more bytes of an uncompressed frame are certain to come.
+    pub fn bytes_missing(&self) -> usize {
+        let held = self.incoming.unread().0.len();
+        HEADER_BYTES + self.incoming.unread().integer(3).map_or(0, |length| length as usize) - held
     }
 
     /// Moves received frames to the end of `payload`, which starts empty. True once it holds a whole packet.

@@ -7,8 +7,15 @@ use super::text::TextFormat;
 use crate::typing::{Cell, CellKind, Cells};
 use crate::{Cause, Place, ReadError, RowFault};
 
+#[derive(Clone, Copy)]
+pub(super) struct Delimiter {
+    pub(super) byte: u8,
+    /// Whether a space that follows it is part of it, as in `a, b`.
+    pub(super) is_spaced: bool,
+}
+
 pub(super) struct Csv {
-    pub(super) delimiter: u8,
+    pub(super) delimiter: Delimiter,
     pub(super) width: usize,
     pub(super) null_words: Vec<String>,
     pub(super) keep_empty_rows: bool,
@@ -64,6 +71,7 @@ impl Csv {
 pub(super) struct Records<'a> {
     reader: csv_core::Reader,
     input: &'a [u8],
+    skips_space: bool,
     pub(super) offset: usize,
     pub(super) line: u64,
     /// The fields so far, end to end and without their quotes.
@@ -72,11 +80,19 @@ pub(super) struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(input: &'a [u8], delimiter: u8, first_line: u64) -> Self {
-        let mut reader = ReaderBuilder::new().delimiter(delimiter).build();
+    pub(super) fn new(input: &'a [u8], delimiter: Delimiter, first_line: u64) -> Self {
+        let mut reader = ReaderBuilder::new().delimiter(delimiter.byte).build();
         // A fresh reader drops U+FEFF from the start of its input, which here may be the middle of the file.
         reader.read_field(b"\n", &mut [0]);
-        Self { reader, input, offset: 0, line: first_line, unquoted: vec![0; input.len() + 1], unquoted_length: 0 }
+        Self {
+            reader,
+            input,
+            skips_space: delimiter.is_spaced,
+            offset: 0,
+            line: first_line,
+            unquoted: vec![0; input.len() + 1],
+            unquoted_length: 0,
+        }
     }
 
     /// Appends the cells of the next record, and gives the line that it starts on.
@@ -87,7 +103,9 @@ impl<'a> Records<'a> {
             self.offset += 1;
             cells.push(Cell::NULL);
         } else {
-            while !self.read_field(cells) {}
+            while !self.read_field(cells) {
+                self.offset += usize::from(self.skips_space && self.input.get(self.offset) == Some(&b' '));
+            }
         }
         if self.input[self.offset - 1..].starts_with(b"\r\n") {
             self.offset += 1;
@@ -122,12 +140,16 @@ impl<'a> Records<'a> {
 
 /// Finds the last line end outside quotes by looking at the quotes alone. Also refuses the two faults that the
 /// parser would accept, and that can swallow the rows after them.
-fn whole_rows(chunk: &Chunk, delimiter: u8, is_last: bool) -> Result<usize, ReadError> {
+fn whole_rows(chunk: &Chunk, delimiter: Delimiter, is_last: bool) -> Result<usize, ReadError> {
     let bytes = &chunk.bytes[..];
-    let is_boundary = |byte: &u8| [delimiter, b'\n', b'\r'].contains(byte);
+    let is_boundary = |byte: &u8| [delimiter.byte, b'\n', b'\r'].contains(byte);
+    let starts_field = |at: &usize| {
+        bytes[..*at].last().is_none_or(is_boundary)
+            || (delimiter.is_spaced && bytes[..*at].ends_with(&[delimiter.byte, b' ']))
+    };
     let mut quotes = memchr::memchr_iter(b'"', bytes);
     let mut quoted = Vec::new();
-    while let Some(open) = quotes.find(|at| bytes[..*at].last().is_none_or(is_boundary)) {
+    while let Some(open) = quotes.find(starts_field) {
         let close = loop {
             match quotes.next() {
                 Some(at) if bytes.get(at + 1) == Some(&b'"') => quotes.next(),

@@ -11,11 +11,11 @@ use serde_json::value::RawValue;
 use super::input::{Chunk, Cutter, after_last_line_end, count_line_ends};
 use super::text::TextFormat;
 use crate::typing::{Cell, CellKind, Cells};
-use crate::{Cause, Place, ReadError, RowFault};
+use crate::{Cause, Format, Place, ReadError, RowFault};
 
 pub(super) struct Json {
     /// Whether the rows are in one array, and not one to a line.
-    pub(super) is_document: bool,
+    is_document: bool,
     /// The column of each key.
     pub(super) columns: HashMap<String, usize>,
 }
@@ -46,6 +46,13 @@ impl TextFormat for Json {
 }
 
 impl Json {
+    /// Both layouts are found under both names, so `start` decides. Only a row with a `rows` key could be either.
+    pub(super) fn new(start: &[u8], named: Format) -> Self {
+        let tokens: Vec<u8> = start.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(16).collect();
+        let is_document = tokens.starts_with(b"[") || (named == Format::Json && tokens.starts_with(b"{\"rows\":["));
+        Self { is_document, columns: HashMap::default() }
+    }
+
     /// The keys of a chunk in order of appearance, and the first row that is no object.
     pub(super) fn keys(&self, chunk: &Chunk) -> Result<(Vec<String>, Option<RowFault>), ReadError> {
         let (mut keys, mut seen, mut first_fault) = (Vec::new(), foldhash::HashSet::default(), None);

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::csv::Records;
+use super::csv::{Delimiter, Records};
 use super::names_match;
 use crate::{ReadError, ReadOptions};
 
@@ -11,7 +11,7 @@ const SAMPLE_RECORDS: usize = 200;
 const TITLE_RECORDS_MAX: usize = 20;
 
 pub(super) struct Layout {
-    pub(super) delimiter: u8,
+    pub(super) delimiter: Delimiter,
     pub(super) header: Record,
     pub(super) has_title: bool,
     fit: Fit,
@@ -52,23 +52,42 @@ impl Record {
 
 /// `sample` starts at line `first_line`. `likely` is the delimiter that the file's name suggests.
 pub(super) fn find(sample: &[u8], first_line: u64, likely: u8, options: &ReadOptions) -> Result<Layout, ReadError> {
+    // Excel's way of naming the delimiter.
+    if let [b's', b'e', b'p', b'=', named, b'\n' | b'\r', ..] = sample
+        && named.is_ascii()
+    {
+        return with_delimiter(sample, first_line, options.delimiter.unwrap_or(*named), 1, options)
+            .ok_or(ReadError::Empty);
+    }
     let candidates = options.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
     let mut layouts: Vec<_> =
-        candidates.iter().filter_map(|delimiter| with_delimiter(sample, first_line, *delimiter, options)).collect();
-    layouts.sort_by_key(|layout| (Reverse(layout.fit), layout.delimiter != likely));
+        candidates.iter().filter_map(|byte| with_delimiter(sample, first_line, *byte, 0, options)).collect();
+    layouts.sort_by_key(|layout| (Reverse(layout.fit), layout.delimiter.byte != likely));
     // Files of every delimiter are named .csv, so only another name breaks a tie.
     if let [best, second, ..] = &layouts[..]
         && best.fit == second.fit
         && best.fit.splits_header
-        && (best.delimiter != likely || likely == b',')
+        && (best.delimiter.byte != likely || likely == b',')
     {
-        return Err(ReadError::AmbiguousDelimiter(best.delimiter, second.delimiter));
+        return Err(ReadError::AmbiguousDelimiter(best.delimiter.byte, second.delimiter.byte));
     }
     layouts.into_iter().next().ok_or(ReadError::Empty)
 }
 
-fn with_delimiter(sample: &[u8], first_line: u64, delimiter: u8, options: &ReadOptions) -> Option<Layout> {
-    let mut records = sample_records(sample, first_line, delimiter);
+/// The first `ignored` records are no part of the table.
+fn with_delimiter(sample: &[u8], first_line: u64, byte: u8, ignored: usize, options: &ReadOptions) -> Option<Layout> {
+    let read = |is_spaced| {
+        let delimiter = Delimiter { byte, is_spaced };
+        lay_out(sample_records(sample, first_line, delimiter).into_iter().skip(ignored).collect(), delimiter, options)
+    };
+    let plain = read(false)?;
+    let names = &plain.header.fields;
+    let is_spaced =
+        names.len() > 1 && names.iter().enumerate().all(|(column, name)| name.starts_with(' ') == (column > 0));
+    if is_spaced && options.delimiter.is_none() { read(true) } else { Some(plain) }
+}
+
+fn lay_out(mut records: Vec<Record>, delimiter: Delimiter, options: &ReadOptions) -> Option<Layout> {
     let is_expected = |record: &Record| {
         record.fields.iter().all(|field| options.expected_names.iter().any(|name| names_match(name, field)))
     };
@@ -88,7 +107,7 @@ fn with_delimiter(sample: &[u8], first_line: u64, delimiter: u8, options: &ReadO
 }
 
 /// The first records that are not empty.
-fn sample_records(sample: &[u8], first_line: u64, delimiter: u8) -> Vec<Record> {
+fn sample_records(sample: &[u8], first_line: u64, delimiter: Delimiter) -> Vec<Record> {
     let mut parser = Records::new(sample, delimiter, first_line);
     let mut cells = Vec::new();
     let records = std::iter::from_fn(|| {

@@ -29,6 +29,8 @@ pub(crate) const COLUMNS_MAX: usize = 4096;
 pub struct Source {
     file: OpenFile,
     names: Vec<String>,
+    /// For each column, whether its name is ours.
+    is_unnamed: Vec<bool>,
     notices: Vec<Notice>,
     skips_faulty_rows: bool,
 }
@@ -82,14 +84,15 @@ impl Source {
         let text = |(file, names)| (OpenFile::Text(file), names);
         let (file, names) = match format {
             Format::Delimited(likely) => text(TextFile::delimited(input, likely, options, &mut notices)?),
-            Format::Json | Format::JsonLines => text(TextFile::json(input, format == Format::Json, options)?),
+            Format::Json | Format::JsonLines => text(TextFile::json(input, format, options)?),
             Format::Parquet => {
                 let file = ParquetFile::open(input.into_file()?, options)?;
                 let names = file.names();
                 (OpenFile::Parquet(file), names)
             }
         };
-        Ok(Self { file, names: column_names(&names)?, notices, skips_faulty_rows })
+        let is_unnamed = names.iter().map(|name| name.trim().is_empty()).collect();
+        Ok(Self { file, names: column_names(&names)?, is_unnamed, notices, skips_faulty_rows })
     }
 
     /// Empty only for a JSON file with no keys.
@@ -104,13 +107,24 @@ impl Source {
         }
     }
 
-    /// For each column, a type that holds all its values without loss.
-    pub fn infer_types(&mut self) -> Result<Vec<SqlType>, ReadError> {
-        match &self.file {
-            _ if self.names.is_empty() => Err(ReadError::Empty),
-            OpenFile::Text(file) => file.infer_types(&self.names, &mut self.notices),
-            OpenFile::Parquet(file) => file.infer_types(&self.names, &mut self.notices),
+    /// The columns of a new table, each with a type that holds all its values without loss.
+    pub fn infer_columns(&mut self) -> Result<Vec<Target>, ReadError> {
+        let types = match &self.file {
+            OpenFile::Text(file) => file.infer_types(&self.names, &mut self.notices)?,
+            OpenFile::Parquet(file) => file.infer_types(&self.names, &mut self.notices)?,
+        };
+        let mut targets = Vec::new();
+        for (column, ty) in types.into_iter().enumerate() {
+            match ty {
+                // What a delimiter at the end of every line leaves.
+                SqlType::Null if self.is_unnamed[column] => {
+                    self.notices.push(Notice::BlankColumn { number: column + 1 })
+                }
+                SqlType::Null => targets.push(Target { column, ty: SqlType::LONGTEXT, nullable: true }),
+                ty => targets.push(Target { column, ty, nullable: true }),
+            }
         }
+        if targets.is_empty() { Err(ReadError::Empty) } else { Ok(targets) }
     }
 
     /// Hands every row to `consume`, in the order of the file and on this thread.

@@ -11,7 +11,7 @@ use super::input::{Chunk, Chunks, Cutter, Input, count_line_ends};
 use super::json::Json;
 use super::{COLUMNS_MAX, ROW_BYTES_MAX, Rows, Target, layout, pipeline};
 use crate::typing::{Cells, Converter, Profile, Rules, Spelling};
-use crate::{Notice, Place, ReadError, ReadOptions};
+use crate::{Format, Notice, Place, ReadError, ReadOptions};
 
 /// A format whose rows can be parsed a chunk at a time.
 pub(super) trait TextFormat: Send + Sync {
@@ -39,7 +39,7 @@ impl TextFile {
         notices: &mut Vec<Notice>,
     ) -> Result<(Self, Vec<String>), ReadError> {
         let skip_lines = options.skip_lines.unwrap_or(0);
-        let (sample, skipped_bytes) = sample(input.text(&options)?, skip_lines)?;
+        let (sample, skipped_bytes) = sample(input.text(&options)?, skip_lines, 2)?;
         let layout = layout::find(&sample.bytes, sample.first_line, likely_delimiter, &options)?;
         let header = layout.header;
         let head = Chunk { bytes: sample.bytes[..header.end.0].to_vec(), first_line: sample.first_line };
@@ -58,18 +58,15 @@ impl TextFile {
         if layout.has_title {
             notices.push(Notice::SkippedTitle { header_line: header.line });
         }
-        let rules = Rules::new(&options, layout.delimiter == b';');
+        notices.extend(layout.delimiter.is_spaced.then_some(Notice::SpacedDelimiters));
+        let rules = Rules::new(&options, layout.delimiter.byte == b';');
         let start = (skipped_bytes + header.end.0, header.end.1);
         Ok((Self { input, format: Box::new(csv), start, options, rules, spellings: OnceLock::new() }, header.fields))
     }
 
     /// Gives every key in the file too, which takes a pass.
-    pub(super) fn json(
-        input: Input,
-        is_document: bool,
-        options: ReadOptions,
-    ) -> Result<(Self, Vec<String>), ReadError> {
-        let mut json = Json { is_document, columns: Default::default() };
+    pub(super) fn json(input: Input, format: Format, options: ReadOptions) -> Result<(Self, Vec<String>), ReadError> {
+        let mut json = Json::new(&sample(input.text(&options)?, 0, 0)?.0.bytes, format);
         let (mut names, mut columns) = (Vec::new(), foldhash::HashMap::default());
         pipeline::run(
             Chunks::new(input.text(&options)?, 1, json.cutter()),
@@ -117,7 +114,7 @@ impl TextFile {
             }
             let mut profiles = blank.clone();
             for (column, profile) in profiles.iter_mut().enumerate() {
-                profile.iter_mut().for_each(|profile| profile.observe(cells.column(column), &self.rules));
+                profile.iter_mut().for_each(|profile| profile.observe(cells.column(column), &cells.lines, &self.rules));
             }
             Ok(profiles)
         };
@@ -128,11 +125,16 @@ impl TextFile {
         Ok(whole)
     }
 
+    /// A column with no values gets `SqlType::Null`.
     pub(super) fn infer_types(&self, names: &[String], notices: &mut Vec<Notice>) -> Result<Vec<SqlType>, ReadError> {
         let profiles: Vec<_> =
             self.profile(vec![Some(Profile::for_new_column()); names.len()])?.into_iter().flatten().collect();
         self.spellings.get_or_init(|| profiles.iter().map(|profile| profile.spelling(&self.rules)).collect());
-        Ok(profiles.iter().zip(names).map(|(profile, name)| profile.infer_type(name, &self.rules, notices)).collect())
+        let infer = |(profile, name): (&Profile, &String)| match profile.is_empty() {
+            true => SqlType::Null,
+            false => profile.infer_type(name, &self.rules, notices),
+        };
+        Ok(profiles.iter().zip(names).map(infer).collect())
     }
 
     pub(super) fn read<E: From<ReadError>>(
@@ -179,14 +181,14 @@ impl TextFile {
     }
 }
 
-/// The start of the text after `skip_lines`, long enough to hold a header, and how many bytes were skipped.
-fn sample(mut text: impl Read, skip_lines: u64) -> Result<(Chunk, usize), ReadError> {
+/// The start of the text after `skip_lines`, with at least `lines_min` lines, and how many bytes were skipped.
+fn sample(mut text: impl Read, skip_lines: u64, lines_min: u64) -> Result<(Chunk, usize), ReadError> {
     const SAMPLE_BYTES_MIN: usize = 1 << 18;
     let mut bytes = Vec::new();
     loop {
         let wanted = SAMPLE_BYTES_MIN.max(bytes.len());
         let is_whole = text.by_ref().take(wanted as u64).read_to_end(&mut bytes)? < wanted;
-        if is_whole || count_line_ends(&bytes) > skip_lines.saturating_add(1) {
+        if is_whole || count_line_ends(&bytes) >= skip_lines.saturating_add(lines_min) {
             let skipped = after_lines(&bytes, skip_lines).ok_or(ReadError::Empty)?;
             return Ok((Chunk { bytes: bytes.split_off(skipped), first_line: skip_lines + 1 }, skipped));
         }

@@ -56,7 +56,11 @@ pub(super) struct Numeral<'a> {
 impl<'a> Numeral<'a> {
     pub(super) fn read(text: &'a str, mark: DecimalMark) -> Option<Self> {
         let (point, separator) = if mark == DecimalMark::Point { ('.', ',') } else { (',', '.') };
-        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let unsigned = text.strip_prefix(['-', '+', '−']).unwrap_or(text);
+        let sign = match &text[..text.len() - unsigned.len()] {
+            "−" => "-",
+            sign => sign,
+        };
         let (mantissa, exponent) =
             unsigned.split_once(['e', 'E']).map_or((unsigned, None), |(left, right)| (left, Some(right)));
         let (grouped, fraction) = mantissa.split_once(point).unwrap_or((mantissa, ""));
@@ -78,7 +82,7 @@ impl<'a> Numeral<'a> {
             Some(_) => return None,
         };
         let exponent = exponent.map(|digits| digits.parse::<i16>().map(i32::from)).transpose().ok()?;
-        Some(Self { sign: &text[..text.len() - unsigned.len()], whole, fraction, exponent, resembles_code })
+        Some(Self { sign, whole, fraction, exponent, resembles_code })
     }
 
     /// Whether storing it as a number would drop a leading zero or plus.

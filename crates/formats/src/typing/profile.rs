@@ -11,35 +11,37 @@ const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 const ORDERS: [DayOrder; 2] = [DayOrder::DayFirst, DayOrder::MonthFirst];
 /// MySQL's limit.
 const DECIMAL_SCALE_MAX: usize = 30;
+/// Up to this many words among numbers or dates may be slips, and are worth a notice.
+const WORDS_MAX: u64 = 20;
+const SHOWN_CHARACTERS: usize = 40;
 
 /// Facts about a column. Each is set by any one value, so that the profiles of chunks merge by union.
 #[derive(Clone, Copy, Default)]
 struct Facts(u32);
 
 impl Facts {
-    const VALUE: u32 = 1 << 0;
-    const NOT_NUMBER: u32 = 1 << 1;
-    const NOT_DATE: u32 = 1 << 2;
-    const NOT_TRUTH: u32 = 1 << 3;
-    const STRING: u32 = 1 << 4;
-    const DOCUMENT: u32 = 1 << 5;
-    const COMMA: u32 = 1 << 6;
-    const CLOCK: u32 = 1 << 7;
-    const WITH_OFFSET: u32 = 1 << 8;
-    const WITHOUT_OFFSET: u32 = 1 << 9;
-    const NOT_UTC: u32 = 1 << 10;
+    const NOT_NUMBER: u32 = 1 << 0;
+    const NOT_DATE: u32 = 1 << 1;
+    const NOT_TRUTH: u32 = 1 << 2;
+    const STRING: u32 = 1 << 3;
+    const DOCUMENT: u32 = 1 << 4;
+    const COMMA: u32 = 1 << 5;
+    const CLOCK: u32 = 1 << 6;
+    const WITH_OFFSET: u32 = 1 << 7;
+    const WITHOUT_OFFSET: u32 = 1 << 8;
+    const NOT_UTC: u32 = 1 << 9;
     /// Shifted by a `DayOrder`.
-    const NOT_IN_ORDER: u32 = 1 << 11;
+    const NOT_IN_ORDER: u32 = 1 << 10;
 
     // Of the numbers under one decimal mark.
-    const OTHER_MARK: u32 = 1 << 13;
-    const NEGATIVE: u32 = 1 << 14;
-    const BEYOND_SIGNED: u32 = 1 << 15;
-    const BEYOND_UNSIGNED: u32 = 1 << 16;
-    const BEYOND_DOUBLE: u32 = 1 << 17;
-    const EXPONENT: u32 = 1 << 18;
-    const RESEMBLES_CODE: u32 = 1 << 19;
-    const MEASUREMENT: u32 = 1 << 20;
+    const OTHER_MARK: u32 = 1 << 12;
+    const NEGATIVE: u32 = 1 << 13;
+    const BEYOND_SIGNED: u32 = 1 << 14;
+    const BEYOND_UNSIGNED: u32 = 1 << 15;
+    const BEYOND_DOUBLE: u32 = 1 << 16;
+    const EXPONENT: u32 = 1 << 17;
+    const RESEMBLES_CODE: u32 = 1 << 18;
+    const MEASUREMENT: u32 = 1 << 19;
 
     fn add_if(&mut self, facts: u32, holds: bool) {
         self.0 |= if holds { facts } else { 0 };
@@ -60,7 +62,7 @@ struct Numbers {
 
 #[derive(Clone, Default)]
 pub(crate) struct Profile {
-    /// A new column is text from its first word on. A typed one needs its spelling in spite of such values.
+    /// A new column with many words is plainly text. A typed one needs its spelling in spite of them.
     stops_at_text: bool,
     facts: Facts,
     /// Under each of `MARKS`.
@@ -68,6 +70,11 @@ pub(crate) struct Profile {
     fraction_digits: u8,
     /// The first value with two readings.
     doubtful: Option<String>,
+    /// The numbers and dates that were looked at, and the other values.
+    typed_count: u64,
+    word_count: u64,
+    /// The first of the other values, and its line.
+    first_word: Option<(String, u64)>,
 }
 
 impl Profile {
@@ -79,13 +86,17 @@ impl Profile {
         Self::default()
     }
 
-    pub(crate) fn observe<'a>(&mut self, cells: impl Iterator<Item = (&'a str, CellKind)>, rules: &Rules) {
-        const TEXT: u32 = Facts::NOT_NUMBER | Facts::NOT_DATE;
-        for (text, kind) in cells.filter(|(_, kind)| *kind != CellKind::Null) {
+    pub(crate) fn observe<'a>(
+        &mut self,
+        cells: impl Iterator<Item = (&'a str, CellKind)>,
+        lines: &[u64],
+        rules: &Rules,
+    ) {
+        for ((text, kind), line) in cells.zip(lines).filter(|((_, kind), _)| *kind != CellKind::Null) {
             self.facts.add_if(Facts::NOT_TRUTH, kind != CellKind::Truth);
             self.facts.add_if(Facts::DOCUMENT, kind == CellKind::Document);
             self.facts.add_if(Facts::STRING, kind == CellKind::String);
-            if self.stops_at_text && (self.facts.has(TEXT) || self.facts.has(Facts::STRING)) {
+            if self.stops_at_text && (self.word_count >= WORDS_MAX || self.facts.has(Facts::STRING)) {
                 continue;
             }
             let text = text.trim_ascii();
@@ -99,9 +110,14 @@ impl Profile {
                 }
                 _ if rules.is_missing_marker(text) => continue,
                 _ if self.observe_date(text, rules) => self.facts.0 |= Facts::NOT_NUMBER,
-                _ => self.observe_number(text, kind),
+                _ if self.observe_number(text, kind) => {}
+                _ => {
+                    self.word_count += 1;
+                    self.first_word.get_or_insert_with(|| (text.chars().take(SHOWN_CHARACTERS).collect(), *line));
+                    continue;
+                }
             }
-            self.facts.0 |= Facts::VALUE;
+            self.typed_count += 1;
         }
     }
 
@@ -118,12 +134,13 @@ impl Profile {
         comma.facts.add_if(Facts::OTHER_MARK, short.scale > 0);
     }
 
-    fn observe_number(&mut self, text: &str, kind: CellKind) {
+    /// Whether the value is a number.
+    fn observe_number(&mut self, text: &str, kind: CellKind) -> bool {
         let is_exact = kind == CellKind::Exact;
         let readings = MARKS.map(|mark| Numeral::read(text, mark).filter(|_| !is_exact || mark == DecimalMark::Point));
         self.facts.add_if(Facts::NOT_NUMBER, readings.iter().flatten().all(Numeral::has_prefix));
         if readings.iter().all(Option::is_none) {
-            return;
+            return false;
         }
         self.facts.add_if(Facts::COMMA, text.contains(','));
         if readings.iter().all(Option::is_some) && text.contains(['.', ',']) {
@@ -135,6 +152,7 @@ impl Profile {
                 None => numbers.facts.0 |= Facts::OTHER_MARK,
             }
         }
+        true
     }
 
     /// Whether the value is a date.
@@ -170,6 +188,14 @@ impl Profile {
         }
         self.fraction_digits = self.fraction_digits.max(later.fraction_digits);
         self.doubtful = self.doubtful.take().or(later.doubtful);
+        self.typed_count += later.typed_count;
+        self.word_count += later.word_count;
+        self.first_word = self.first_word.take().or(later.first_word);
+    }
+
+    /// Whether every cell is NULL.
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.facts.has(Facts::NOT_TRUTH) && self.word_count == 0
     }
 
     pub(crate) fn spelling(&self, rules: &Rules) -> Spelling {
@@ -195,7 +221,7 @@ impl Profile {
         if facts.has(Facts::DOCUMENT) {
             return SqlType::Json;
         }
-        if !facts.has(Facts::VALUE) || facts.has(Facts::STRING) {
+        if self.typed_count + self.word_count == 0 || facts.has(Facts::STRING) {
             return SqlType::LONGTEXT;
         }
         if !facts.has(Facts::NOT_TRUTH) {
@@ -212,6 +238,8 @@ impl Profile {
                 return if facts.has(Facts::CLOCK) { SqlType::DateTime(self.fraction_digits) } else { SqlType::Date };
             }
             notices.extend(example.map(|example| Notice::AmbiguousDates { column, example }));
+        } else if self.word_count < self.typed_count.min(WORDS_MAX) {
+            notices.extend(self.first_word.clone().map(|(example, line)| Notice::StrayText { column, example, line }));
         }
         SqlType::LONGTEXT
     }

@@ -11,7 +11,9 @@ use crate::{csv, load};
 #[test]
 fn every_way_of_saving_gives_the_same_table() {
     let utf16: Vec<u8> = "\u{feff}id\tname\r\n1\tAsh\r\n2\tÉlm\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let files: [&[u8]; 10] = [
+    let files: [&[u8]; 12] = [
+        "id, name\n1, Ash\n2, \"Élm\"\n".as_bytes(),
+        "id,name,\n1,Ash,\n2,Élm,\n".as_bytes(),
         "id,name\n1,Ash\n2,Élm".as_bytes(),
         "\u{feff}\"id\";\"name\"\r\n\"1\";\"Ash\"\r\n\"2\";\"Élm\"\r\n".as_bytes(),
         "id|name\r1|Ash\r\r2|Élm\r".as_bytes(),
@@ -103,6 +105,6 @@ fn compressed_files_are_read_by_their_extension() {
         let path = folder.path().join(name);
         std::fs::write(&path, bytes.unwrap()).unwrap();
         let mut source = Source::open(&path, Format::of_input(&path).unwrap(), ReadOptions::default()).unwrap();
-        assert_eq!(source.infer_types().unwrap()[0].to_string(), "bigint");
+        assert_eq!(source.infer_columns().unwrap()[0].ty.to_string(), "bigint");
     }
 }

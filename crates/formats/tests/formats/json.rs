@@ -23,6 +23,15 @@ fn columns_are_all_keys_and_strings_stay_text() {
 }
 
 #[test]
+fn either_layout_is_read_under_either_name() {
+    for format in [Format::Json, Format::JsonLines] {
+        for file in ["{\"a\":1}\n{\"a\":2}", " [{\"a\":1}, {\"a\":2}]"] {
+            assert_eq!(json(file, format).unwrap().lines(), ["1", "2"]);
+        }
+    }
+}
+
+#[test]
 fn a_long_document_is_read_in_chunks() {
     let rows: Vec<_> =
         (0..20_000).map(|id| format!("{{\n\"id\": -{id}.5e0, \"note\": \"],{}\"}}", "é".repeat(id % 90))).collect();
@@ -44,7 +53,7 @@ fn faults_name_their_line() {
         (Format::JsonLines, "{\"a\":1,\"a\":2}\n", "line 1: the key 'a' is repeated"),
         (Format::Json, "[{\"a\":1},\n{\"a\":2}", "line 2: the JSON document ends too soon"),
         (Format::Json, "[{\"a\":1},\n{\n\"a\":x}]", "line 3: not a valid JSON row: expected value"),
-        (Format::Json, "{\"a\":1}", "line 1: expected one array of objects, alone or as {\"rows\": [...]}"),
+        (Format::Json, "[1]", "line 1: expected one array of objects, alone or as {\"rows\": [...]}"),
     ];
     for (format, file, message) in cases {
         assert_eq!(json(file, format).unwrap_err(), message);

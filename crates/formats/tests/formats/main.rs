@@ -34,10 +34,12 @@ impl Loaded {
 fn load(bytes: impl AsRef<[u8]>, format: Format, options: ReadOptions, types: &[SqlType]) -> Result<Loaded, String> {
     let attempt = || {
         let mut source = Source::from_stream(bytes.as_ref(), format, options)?;
-        let types = if types.is_empty() { source.infer_types()? } else { types.to_vec() };
         let target = |(column, ty): (usize, &SqlType)| Target { column, ty: ty.clone(), nullable: true };
-        let targets: Vec<_> = types.iter().enumerate().map(target).collect();
-        let mut loaded = Loaded { names: source.names().to_vec(), types, ..Loaded::default() };
+        let targets =
+            if types.is_empty() { source.infer_columns()? } else { types.iter().enumerate().map(target).collect() };
+        let (names, types) =
+            targets.iter().map(|target| (source.names()[target.column].clone(), target.ty.clone())).unzip();
+        let mut loaded = Loaded { names, types, ..Loaded::default() };
         source.read(&targets, |rows| {
             for (column, target) in rows.columns.iter().zip(&targets) {
                 assert_eq!((column.data_type(), column.len()), (&target.ty.arrow(), rows.len()));

@@ -16,7 +16,7 @@ fn column(cells: &str, options: ReadOptions, ty: Option<SqlType>) -> Result<(Loa
 #[test]
 fn a_column_is_typed_only_if_nothing_is_lost() {
     let cases = [
-        ("1|-20| 3 |NA|", "bigint", "1|-20|3|NULL|NULL"),
+        ("1|−20| 3 |NA|", "bigint", "1|-20|3|NULL|NULL"),
         ("1|18446744073709551615", "bigint unsigned", "1|18446744073709551615"),
         ("-1|18446744073709551615", "decimal(38,0)", "-1|18446744073709551615"),
         ("1|2.50|.5", "decimal(18,2)", "1.00|2.50|0.50"),
@@ -69,6 +69,14 @@ fn anything_else_is_text_as_written() {
         let (loaded, found) = column(cells, ReadOptions::default(), None).unwrap();
         assert_eq!((&loaded.types[0], found.as_str()), (&SqlType::LONGTEXT, cells));
     }
+}
+
+#[test]
+fn a_word_among_numbers_is_pointed_out() {
+    assert_eq!(
+        csv("id,name\n1,Ash\n2,7\nTotal,Elm\n").unwrap().notices,
+        ["column 'id' stays text because of 'Total' on line 4"]
+    );
 }
 
 #[test]
