@@ -22,8 +22,9 @@ const LAST_MATCH_DISTANCE: usize = 12;
 
 /// The fast loop checks its limits once in this many turns, and after every long literal or match.
 const TURNS_PER_CHECK: usize = 4;
-/// The limits are this far from the ends. A short sequence reads at most 18 bytes, and a long literal's last round 64.
-const INPUT_MARGIN: usize = TURNS_PER_CHECK * 18;
+/// The limits are this far from the ends. A short sequence and the next token are at most 19 bytes, and the last round
+/// of a long literal 64.
+const INPUT_MARGIN: usize = TURNS_PER_CHECK * 19;
 /// A short sequence yields at most 14 literals and a match of 32 bytes.
 const OUTPUT_MARGIN: usize = TURNS_PER_CHECK * (14 + 32) + LAST_MATCH_DISTANCE;
 
@@ -35,6 +36,8 @@ const LONG_MATCH: &str = "an LZ4 match overruns its page";
 struct Cursor {
     from: *const u8,
     to: *mut u8,
+    /// The byte at `from`. It is loaded ahead of the previous match's store, which some CPUs would make it wait for.
+    token: usize,
     from_limit: usize,
     to_limit: usize,
     output_start: usize,
@@ -71,6 +74,7 @@ pub(super) unsafe fn fast<C: Copier, const N: usize>(blocks: &mut [&mut Block]) 
         Cursor {
             from: input.wrapping_add(block.read),
             to: output.wrapping_add(block.written),
+            token: block.input.get(block.read).copied().unwrap_or(0).into(),
             from_limit: input.addr() + block.input.len().saturating_sub(INPUT_MARGIN),
             to_limit: output.addr() + block.output_len().saturating_sub(OUTPUT_MARGIN),
             output_start: output.addr(),
@@ -112,10 +116,9 @@ pub(super) unsafe fn fast<C: Copier, const N: usize>(blocks: &mut [&mut Block]) 
 /// and has not stopped since.
 #[inline(always)]
 unsafe fn sequence<C: Copier>(cursor: &mut Cursor) -> Result<(), Stop> {
-    let Cursor { mut from, mut to, from_limit, to_limit, output_start } = *cursor;
+    let Cursor { mut from, mut to, token, from_limit, to_limit, output_start } = *cursor;
     // SAFETY: the margins hold a short sequence. Long lengths and the offset are checked before they are used.
     unsafe {
-        let token = usize::from(*from);
         if token < LENGTH_CONTINUES << 4 {
             to.copy_from_nonoverlapping(from.add(1), 16);
             (from, to) = (from.add(1 + (token >> 4)), to.add(token >> 4));
@@ -148,6 +151,7 @@ unsafe fn sequence<C: Copier>(cursor: &mut Cursor) -> Result<(), Stop> {
             (from, length, continues) = (from.add(continues.into()), length + more, more == 255);
         }
         if length <= C::WIDTH {
+            cursor.token = usize::from(*from);
             C::short(to, offset, length);
             (cursor.from, cursor.to) = (from, to.add(length));
             return Ok(());
@@ -160,8 +164,10 @@ unsafe fn sequence<C: Copier>(cursor: &mut Cursor) -> Result<(), Stop> {
         }
         C::long(to, offset, length);
         (cursor.from, cursor.to) = (from, to.add(length));
+        cursor.check_limits()?;
+        cursor.token = usize::from(*from);
     }
-    cursor.check_limits()
+    Ok(())
 }
 
 /// Adds bytes to `length` until one is not 255. Returns false if that would reach `limit`.

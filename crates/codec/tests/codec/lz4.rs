@@ -51,7 +51,7 @@ impl Guarded {
     const GUARD_BYTES: usize = 64 << 10;
 
     fn new(bytes: &[u8]) -> Self {
-        let readable_len = bytes.len().next_multiple_of(Self::GUARD_BYTES);
+        let readable_len = bytes.len().max(1).next_multiple_of(Self::GUARD_BYTES);
         // SAFETY: the mapping is new, and only its readable part is written.
         unsafe {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;

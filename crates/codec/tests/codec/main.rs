@@ -2,6 +2,7 @@
 
 mod columns;
 mod damage;
+mod format;
 mod frames;
 mod lz4;
 mod samples;

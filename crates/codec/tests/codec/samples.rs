@@ -121,7 +121,7 @@ fn random_integers(rng: &mut SmallRng, rows: usize, bits_max: u32) -> Vec<i128> 
             3 => last.wrapping_add(3),
             4 => *pool.choose(rng).unwrap(),
             5 if rng.random_bool(0.97) => last,
-            6 if row / 1500 % 2 == 0 => row as i128,
+            6 if row % 3000 < 1500 => row as i128,
             _ => draw(rng),
         };
         base.wrapping_add(last.wrapping_mul(step))
