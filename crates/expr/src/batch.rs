@@ -6,7 +6,8 @@ use arrow_array::ArrayRef;
 use coppice_types::{ColumnBuilder, SqlType, Value, repeat_value, value_at};
 
 use crate::function::Stability;
-use crate::{Context, Expr, Op, Result, kernels};
+use crate::kernels::Batch;
+use crate::{Context, Expr, Op, Result};
 
 /// The values of one column or expression over a batch of rows.
 #[derive(Clone, Debug)]
@@ -62,7 +63,9 @@ impl Expr {
     fn apply(&self, args: Vec<Vector>, rows: usize, context: &Context<'_>) -> Result<Vector> {
         let is_constant =
             self.stability() != Stability::Volatile && args.iter().all(|arg| matches!(arg, Vector::Constant(_)));
-        if !is_constant && let Some(array) = kernels::run(self, &args, rows, &context.settings) {
+        if !is_constant
+            && let Some(array) = (Batch { expr: self, args: &args, rows, settings: &context.settings }).run()
+        {
             return Ok(Vector::Array(array));
         }
         if let Op::Call(function) = self.op() {

@@ -1,7 +1,7 @@
 //! CAST on one value. Unlike storing, a query's cast makes do: text is read as far as it is a number, a number
 //! beyond the target's range becomes its limit, and a bad date becomes NULL. In strict mode each of those fails.
 
-use coppice_types::temporal::{self, MICROS_PER_DAY, MICROS_PER_SECOND, TIME_MICROS_MAX};
+use coppice_types::temporal::{self, MICROS_PER_DAY, MICROS_PER_SECOND, ParsedDateTime, TIME_MICROS_MAX};
 use coppice_types::{Decimal, SqlType, Text, Value, convert, write_mysql_text};
 
 use crate::function::Failure;
@@ -12,10 +12,11 @@ pub(crate) fn cast(value: &Value, from: &SqlType, to: &SqlType, settings: &Setti
     match (value, from, to) {
         (Value::Null, ..) => Ok(Value::Null),
         (Value::DateTime(utc), SqlType::Timestamp(_), SqlType::Timestamp(digits)) => {
-            Ok(Value::DateTime(temporal::round_datetime(*utc, *digits)))
+            checked_datetime(Some(temporal::round_datetime(*utc, *digits)), settings)
         }
         (Value::DateTime(utc), SqlType::Timestamp(digits), _) => {
-            cast(&Value::DateTime(settings.time_zone.to_local(*utc)), &SqlType::DateTime(*digits), to, settings)
+            let local = checked_datetime(Some(settings.time_zone.to_local(*utc)), settings)?;
+            cast(&local, &SqlType::DateTime(*digits), to, settings)
         }
         (Value::Text(document), SqlType::Json, _) if to.is_numeric() || to.is_temporal() => {
             let scalar = json::scalar(document);
@@ -65,6 +66,8 @@ pub(crate) fn reads_settings(from: &SqlType, to: &SqlType) -> bool {
 pub(crate) fn may_give_null(from: &SqlType, to: &SqlType) -> bool {
     match to {
         SqlType::Year => true,
+        // A change of zone may leave the calendar.
+        _ if reads_settings(from, to) => true,
         _ if to.is_temporal() => !from.is_temporal() || (from.scale() > to.scale() && *to != SqlType::Date),
         _ => to.is_text() && (from.is_binary() || matches!(from, SqlType::Bit(_))),
     }
@@ -242,6 +245,14 @@ fn to_year(value: &Value, from: &SqlType, settings: &Settings) -> Result<Value> 
     }
 }
 
+/// The datetime that a string or number starts with, and whether that is all of it.
+pub(crate) fn read_datetime(value: &Value) -> Option<(ParsedDateTime, bool)> {
+    match value.as_bytes() {
+        Some(bytes) => temporal::parse_leading_datetime(&String::from_utf8_lossy(bytes)),
+        None => temporal::parse_numeric_datetime(&value.to_string()).map(|parsed| (parsed, true)),
+    }
+}
+
 pub(crate) fn to_datetime(value: &Value, settings: &Settings) -> Result<Option<i64>> {
     let (micros, is_clean) = match *value {
         Value::Date(days) => (Some(i64::from(days) * MICROS_PER_DAY), true),
@@ -250,22 +261,24 @@ pub(crate) fn to_datetime(value: &Value, settings: &Settings) -> Result<Option<i
             let today = settings.time_zone.to_local(settings.now_micros).div_euclid(MICROS_PER_DAY);
             (Some(today * MICROS_PER_DAY + micros), true)
         }
-        _ => match temporal::parse_datetime(&value.to_string()) {
-            Some(parsed) => (Some(parsed.micros), true),
-            None => (None, false),
-        },
+        _ => read_datetime(value).map_or((None, false), |(parsed, is_all)| (Some(parsed.micros), is_all)),
     };
     if is_clean { Ok(micros) } else { settings.tolerate(micros, || Error::incorrect_datetime(value)) }
 }
 
 fn to_time(value: &Value, settings: &Settings) -> Result<Option<i64>> {
-    match *value {
-        Value::Date(_) => Ok(Some(0)),
-        Value::DateTime(micros) => Ok(Some(temporal::split_datetime(micros).1)),
-        Value::Time(micros) => Ok(Some(micros)),
-        _ => match temporal::parse_time(&value.to_string()) {
-            Some((micros, _)) => Ok(Some(micros)),
-            None => settings.tolerate(None, || Error::truncated("time", value)),
-        },
+    let read = match (value, value.as_bytes()) {
+        (Value::Date(_), _) => return Ok(Some(0)),
+        (Value::DateTime(micros), _) => return Ok(Some(temporal::split_datetime(*micros).1)),
+        (Value::Time(micros), _) => return Ok(Some(*micros)),
+        (_, Some(bytes)) => temporal::parse_leading_time(&String::from_utf8_lossy(bytes)),
+        // Text past the range becomes its limit, but a number does not.
+        _ => temporal::parse_time(&value.to_string())
+            .filter(|(micros, _)| micros.abs() < TIME_MICROS_MAX + MICROS_PER_SECOND)
+            .map(|time| (time, true)),
+    };
+    match read {
+        Some(((micros, _), true)) => Ok(Some(micros)),
+        _ => settings.tolerate(read.map(|((micros, _), _)| micros), || Error::truncated("time", value)),
     }
 }

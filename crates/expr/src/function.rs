@@ -7,8 +7,9 @@ use std::hash::{Hash, Hasher};
 use arrow_array::ArrayRef;
 use coppice_types::{Decimal, SqlType, Value};
 
+use crate::kernels::Batch;
 use crate::typing::{char_length_max, is_binary_string, string_type};
-use crate::{Error, Expr, Op, Result, Settings, Vector};
+use crate::{Error, Expr, Op, Result, Settings};
 
 /// A scalar function. Its name identifies it.
 pub struct Function {
@@ -28,7 +29,7 @@ pub struct Function {
 }
 
 type Body = fn(&Call<'_>) -> Result<Value>;
-type Kernel = fn(&Expr, &[Vector], usize) -> Option<ArrayRef>;
+type Kernel = fn(&Batch<'_>) -> Option<ArrayRef>;
 
 /// What an argument is cast to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +45,6 @@ pub(crate) enum Param {
     /// Text or bytes, as it comes.
     Bytes,
     Date,
-    /// With the argument's own fractional digits.
     DateTime,
     Time,
     /// A document: JSON, or text that holds it.
@@ -69,7 +69,7 @@ pub(crate) enum Returns {
     /// A string no longer than the first argument.
     Substring,
     /// Worked out from the arguments after their casts.
-    Computed(fn(&[Expr]) -> Result<SqlType>),
+    Computed(fn(&[Expr]) -> SqlType),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,6 +161,10 @@ impl Function {
         self.name
     }
 
+    pub(crate) fn passes_nulls_on(&self) -> bool {
+        !self.sees_nulls
+    }
+
     pub(crate) fn is_infix(&self) -> bool {
         self.is_infix
     }
@@ -205,7 +209,7 @@ impl Function {
             Returns::VarChar(length) => SqlType::VarChar(length),
             Returns::String => string_type(u64::MAX, is_binary),
             Returns::Substring => string_type(char_length_max(args[0].ty()), is_binary),
-            Returns::Computed(compute) => compute(&args)?,
+            Returns::Computed(compute) => compute(&args),
         };
         Ok(self.node(args, ty))
     }
@@ -234,11 +238,11 @@ impl Param {
             }
             Self::Date => arg.cast(&SqlType::Date),
             Self::DateTime => {
-                let digits = arg.fraction_digits();
+                let digits = if arg.ty().is_temporal() { arg.ty().scale() } else { 6 };
                 arg.cast(&SqlType::DateTime(digits))
             }
             Self::Time => {
-                let digits = arg.fraction_digits();
+                let digits = if arg.ty().is_temporal() { arg.ty().scale() } else { 6 };
                 arg.cast(&SqlType::Time(digits))
             }
             Self::Json => arg.json_document(function)?,
@@ -321,6 +325,19 @@ impl<'a> Call<'a> {
 
     pub fn bytes(&self, index: usize) -> &'a [u8] {
         self.value(index).as_bytes().expect("cast to a string")
+    }
+
+    pub fn name(&self) -> &'static str {
+        if let Op::Call(function) = self.expr.op() { function.name } else { "" }
+    }
+
+    /// The first argument is not what the function reads.
+    pub fn wrong_value(&self) -> Error {
+        Error::new(
+            1411,
+            "HY000",
+            format!("Incorrect value: '{:.128}' for function {}", self.value(0).to_string(), self.name()),
+        )
     }
 
     pub fn out_of_range(&self) -> Error {

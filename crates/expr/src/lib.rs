@@ -5,7 +5,7 @@
 //!
 //! Invariant: nothing here knows SQL's syntax, tables or a query engine. The row definitions are the truth: a
 //! vectorised kernel gives the same values or declines, and never reports an error of its own.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod aggregate;
 mod batch;

@@ -193,7 +193,10 @@ fn to_datetime(value: &Value) -> Result<i64, Misfit> {
         Value::Date(days) => i64::from(*days).checked_mul(MICROS_PER_DAY).ok_or(Misfit::OutOfRange),
         Value::DateTime(micros) => Ok(*micros),
         Value::Time(_) => Err(Misfit::Malformed),
-        _ => temporal::parse_datetime(&to_text(value)?).map(|parsed| parsed.micros).ok_or(Misfit::Malformed),
+        _ => {
+            let parse = if value.as_bytes().is_some() { temporal::parse_datetime } else { temporal::parse_numeric_datetime };
+            parse(&to_text(value)?).map(|parsed| parsed.micros).ok_or(Misfit::Malformed)
+        }
     }
 }
 

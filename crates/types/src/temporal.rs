@@ -73,6 +73,11 @@ pub struct ParsedDateTime {
 /// Reads the year-first forms that MySQL does: any punctuation between the parts, or none; a space or `T`
 /// before the time; a two-digit year; a `Z` or an offset at the end.
 pub fn parse_datetime(text: &str) -> Option<ParsedDateTime> {
+    parse_leading_datetime(text).and_then(|(parsed, is_all)| is_all.then_some(parsed))
+}
+
+/// As `parse_datetime`, but other text may follow. Also says whether none did.
+pub fn parse_leading_datetime(text: &str) -> Option<(ParsedDateTime, bool)> {
     let mut cursor = Cursor(text.trim_ascii().as_bytes());
     let mut parts = [0; 6];
     let leading = cursor.digit_count();
@@ -84,8 +89,8 @@ pub fn parse_datetime(text: &str) -> Option<ParsedDateTime> {
             count += 1;
         }
     } else {
-        while count < 6 {
-            parts[count] = cursor.number(if count == 0 { 4 } else { 2 })?;
+        while count < 6 && cursor.digit_count() > 0 {
+            parts[count] = cursor.number(9)?;
             count += 1;
             let is_separator = |byte: &u8| match count {
                 3 => matches!(byte, b' ' | b'T') || byte.is_ascii_punctuation(),
@@ -100,7 +105,7 @@ pub fn parse_datetime(text: &str) -> Option<ParsedDateTime> {
     let (fraction, fraction_digits) = if count == 6 { cursor.fraction() } else { (0, 0) };
     let offset = if count >= 5 { cursor.offset()? } else { 0 };
     let [year, month, day, hour, minute, second] = parts;
-    if count < 3 || !cursor.0.is_empty() || hour > 23 || minute > 59 || second > 59 {
+    if count < 3 || hour > 23 || minute > 59 || second > 59 {
         return None;
     }
     let year = year
@@ -113,35 +118,47 @@ pub fn parse_datetime(text: &str) -> Option<ParsedDateTime> {
         };
     let days = days_from_civil(year as i32, month, day)?;
     let micros = i64::from(days) * MICROS_PER_DAY + clock_micros(hour, minute, second) + fraction - offset;
-    datetime_in_range(micros).then_some(ParsedDateTime { micros, has_time: count > 3, fraction_digits })
+    datetime_in_range(micros).then_some((ParsedDateTime { micros, has_time: count > 3, fraction_digits }, cursor.0.is_empty()))
+}
+
+/// Reads the digits of a number as `[YY]YYMMDD[HHMMSS][.f]`, whose leading zeros it has lost.
+pub fn parse_numeric_datetime(digits: &str) -> Option<ParsedDateTime> {
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let width = [6, 8, 12, 14].into_iter().find(|width| whole.len() <= *width).filter(|_| !whole.starts_with('-'))?;
+    parse_datetime(&if width > 8 { format!("{whole:0>width$}.{fraction}") } else { format!("{whole:0>width$}") })
 }
 
 /// Reads `[-][D ]H:M[:S][.f]`, `[-]HHMMSS[.f]` or the time of a datetime, to microseconds and the count of
 /// fraction digits. The result may lie beyond `TIME_MICROS_MAX`.
 pub fn parse_time(text: &str) -> Option<(i64, u8)> {
+    parse_leading_time(text).and_then(|(time, is_all)| is_all.then_some(time))
+}
+
+/// As `parse_time`, but other text may follow. Also says whether none did.
+pub fn parse_leading_time(text: &str) -> Option<((i64, u8), bool)> {
     let text = text.trim_ascii();
+    let is_datetime = text.contains([' ', 'T']) || Cursor(text.as_bytes()).digit_count() >= 12;
     if text.len() >= 12
-        && let Some(parsed) = parse_datetime(text).filter(|parsed| parsed.has_time)
+        && is_datetime
+        && let Some((parsed, is_all)) = parse_leading_datetime(text).filter(|(parsed, _)| parsed.has_time)
     {
-        return Some((split_datetime(parsed.micros).1, parsed.fraction_digits));
+        return Some(((split_datetime(parsed.micros).1, parsed.fraction_digits), is_all));
     }
     let mut cursor = Cursor(text.as_bytes());
     let sign = if cursor.skip(b'-') { -1 } else { 1 };
-    let mut hour = cursor.number(9)?;
-    let has_days = cursor.skip(b' ');
+    let mut hour = if matches!(cursor.0, [b'.' | b':', b'0'..=b'9', ..]) { 0 } else { cursor.number(9)? };
+    let has_days = matches!(cursor.0, [b' ', b'0'..=b'9', _, ..]) && cursor.skip(b' ');
     if has_days {
-        hour = hour.checked_mul(24)?.checked_add(cursor.number(2)?)?;
+        hour = hour.checked_mul(24)?.checked_add(cursor.number(9)?)?;
     }
-    let (hour, minute, second) = if cursor.skip(b':') {
-        (hour, cursor.number(2)?, if cursor.skip(b':') { cursor.number(2)? } else { 0 })
-    } else if has_days {
-        (hour, 0, 0)
-    } else {
-        (hour / 10_000, hour / 100 % 100, hour % 100)
+    let (hour, minute, second) = match cursor.after_colon() {
+        Some(minute) => (hour, minute, cursor.after_colon().unwrap_or(0)),
+        None if has_days => (hour, 0, 0),
+        None => (hour / 10_000, hour / 100 % 100, hour % 100),
     };
     let (fraction, digits) = cursor.fraction();
-    (cursor.0.is_empty() && minute < 60 && second < 60)
-        .then(|| (sign * (clock_micros(hour.min(1_000_000), minute, second) + fraction), digits))
+    let time = || (sign * (clock_micros(hour.min(1_000_000), minute, second) + fraction), digits);
+    (minute < 60 && second < 60 && cursor.digit_count() == 0).then(|| (time(), cursor.0.is_empty()))
 }
 
 fn clock_micros(hour: u32, minute: u32, second: u32) -> i64 {
@@ -159,6 +176,10 @@ impl Cursor<'_> {
         let digits;
         (digits, self.0) = self.0.split_at(self.digit_count().min(digits_max));
         (!digits.is_empty()).then(|| digits.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')))
+    }
+
+    fn after_colon(&mut self) -> Option<u32> {
+        (matches!(self.0, [b':', b'0'..=b'9', ..]) && self.skip(b':')).then(|| self.number(9))?
     }
 
     fn skip(&mut self, byte: u8) -> bool {

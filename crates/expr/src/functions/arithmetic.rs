@@ -5,7 +5,8 @@ use coppice_types::{Decimal, SqlType, Value};
 
 use super::{Entry, Names, exactly};
 use crate::function::{Call, Function};
-use crate::typing::{decimal_type, whole_digits};
+use crate::kernels::arithmetic as kernels;
+use crate::typing::decimal_type;
 use crate::{Error, Expr, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,19 +39,27 @@ pub(super) const NAMES: Names = &[(
     }),
 )];
 
+macro_rules! bitwise {
+    ($symbol:literal, $combine:expr) => {
+        Function::internal($symbol, |call| bitwise(call, $combine))
+            .infix()
+            .vectorised(|batch| kernels::bitwise(batch, $combine))
+    };
+}
+
 /// In the order of `Arithmetic`.
 static OPERATORS: [Function; 11] = [
-    Function::internal("+", |call| sum(call, false)).infix().fallible(),
-    Function::internal("-", |call| sum(call, true)).infix().fallible(),
-    Function::internal("*", multiply).infix().fallible(),
-    Function::internal("/", divide).infix().nullable().fallible(),
-    Function::internal("div", integer_divide).infix().nullable().fallible(),
-    Function::internal("%", modulo).infix().tolerant(),
-    Function::internal("&", |call| bitwise(call, |left, right| left & right)).infix(),
-    Function::internal("|", |call| bitwise(call, |left, right| left | right)).infix(),
-    Function::internal("^", |call| bitwise(call, |left, right| left ^ right)).infix(),
-    Function::internal("<<", |call| bitwise(call, |bits, by| bits.unbounded_shl(by.min(64) as u32))).infix(),
-    Function::internal(">>", |call| bitwise(call, |bits, by| bits.unbounded_shr(by.min(64) as u32))).infix(),
+    Function::internal("+", |call| sum(call, false)).infix().fallible().vectorised(kernels::sum::<false>),
+    Function::internal("-", |call| sum(call, true)).infix().fallible().vectorised(kernels::sum::<true>),
+    Function::internal("*", multiply).infix().fallible().vectorised(kernels::multiply),
+    Function::internal("/", divide).infix().nullable().fallible().vectorised(kernels::divide),
+    Function::internal("div", integer_divide).infix().nullable().fallible().vectorised(kernels::integer_divide),
+    Function::internal("%", modulo).infix().tolerant().vectorised(kernels::modulo),
+    bitwise!("&", |left, right| left & right),
+    bitwise!("|", |left, right| left | right),
+    bitwise!("^", |left, right| left ^ right),
+    bitwise!("<<", |bits, by| bits.unbounded_shl(by.min(64) as u32)),
+    bitwise!(">>", |bits, by| bits.unbounded_shr(by.min(64) as u32)),
 ];
 
 impl Expr {
@@ -72,32 +81,19 @@ impl Expr {
             return function.node(vec![left.cast(&SqlType::Double), right.cast(&SqlType::Double)], ty);
         }
         let (left, right) = (left.decimal(), right.decimal());
-        let shown = decimal_result(operator, &left, &right);
-        let (left, right) = (left.unrounded(), right.unrounded());
-        match operator {
-            IntegerDivide => function.node(vec![left, right], integer),
-            Divide => function.node(vec![left, right], shown),
-            _ => {
-                let scale = decimal_result(operator, &left, &right).scale().min(shown.scale().max(HIDDEN_SCALE_MAX));
-                function.node(vec![left, right], decimal_type(whole_digits(&shown), scale)).shown_as(shown)
-            }
-        }
+        let ty = if operator == IntegerDivide { integer } else { decimal_result(operator, &left, &right) };
+        function.node(vec![left.unrounded(), right.unrounded()], ty)
     }
 
     /// Unary minus.
     pub fn minus(self) -> Self {
-        static MINUS: Function = Function::internal("minus", minus).fallible();
+        static MINUS: Function = Function::internal("minus", minus).fallible().vectorised(kernels::minus);
         let number = self.numeric();
-        let is_too_wide = |whole: i128| i64::try_from(-whole).is_err();
-        let number = if number.as_literal().and_then(Value::as_integer).is_some_and(is_too_wide) {
-            number.decimal()
-        } else {
-            number
-        };
+        let is_too_wide =
+            number.as_literal().and_then(Value::as_integer).is_some_and(|whole| i64::try_from(-whole).is_err());
+        let number = if is_too_wide { number.decimal() } else { number };
         let ty = if number.ty().is_integer() { SqlType::BIGINT } else { number.ty().clone() };
-        let number = number.unrounded();
-        let exact = if ty.is_integer() { ty.clone() } else { number.ty().clone() };
-        MINUS.node(vec![number], exact).shown_as(ty)
+        MINUS.node(vec![number], ty)
     }
 
     /// `~`
@@ -121,7 +117,9 @@ fn decimal_result(operator: Arithmetic, left: &Expr, right: &Expr) -> SqlType {
 /// The mean of exact numbers with `whole_digits`, from their sum and count. MySQL carries it to a multiple of
 /// nine digits and cuts off the rest, and rounds only what is shown.
 pub(crate) fn average(sum: Expr, count: Expr, whole_digits: u8, hides_digits: bool) -> Expr {
-    static MEAN: Function = Function::internal("mean", |call| call.exact(quotient(call, false))).fallible();
+    static MEAN: Function = Function::internal("mean", |call| call.exact(quotient(call, false)))
+        .fallible()
+        .vectorised(|batch| kernels::quotient(batch, false));
     let shown = decimal_type(whole_digits, (sum.ty().scale() + DIVISION_DIGITS).min(SCALE_MAX));
     let carried = shown.scale().next_multiple_of(9);
     let args = vec![sum, count.decimal()];
@@ -206,9 +204,18 @@ fn quotient(call: &Call<'_>, rounds: bool) -> Option<i128> {
     if rounds { divide_rounding(dividend, divisor) } else { dividend.checked_div(divisor)?.to_i128() }
 }
 
+/// MySQL divides in words of nine digits. If the result ends with the last of them, no digit is left to round by.
+pub(crate) fn division_rounds(division: &Expr) -> bool {
+    division.args()[1].ty().scale() > 0 || !division.ty().scale().is_multiple_of(9)
+}
+
 fn divide(call: &Call<'_>) -> Result<Value> {
     unless_by_zero(call, || {
-        if is_double(call) { call.finite(call.double(0) / call.double(1)) } else { call.exact(quotient(call, true)) }
+        if is_double(call) {
+            call.finite(call.double(0) / call.double(1))
+        } else {
+            call.exact(quotient(call, division_rounds(call.expr)))
+        }
     })
 }
 

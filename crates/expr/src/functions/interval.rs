@@ -3,9 +3,10 @@
 use coppice_types::temporal::{self, MICROS_PER_DAY, MICROS_PER_SECOND, TIME_MICROS_MAX};
 use coppice_types::{SqlType, Value};
 
-use crate::cast::{checked_datetime, date_of, spelled, to_datetime};
+use crate::cast::{checked_datetime, date_of, read_datetime, spelled, to_datetime};
 use crate::function::{Call, Function};
-use crate::{Error, Expr, Result};
+use crate::kernels::temporal as kernels;
+use crate::{Arithmetic, Error, Expr, Result};
 
 /// A unit such as DAY, or a span of them such as DAY_SECOND.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +41,14 @@ const FIELDS: [(Field, &str, i64); 9] = [
     (Field::Quarter, "quarter", 3),
     (Field::Week, "week", 7 * MICROS_PER_DAY),
 ];
+
+/// A function from two values held as 64-bit integers to a BIGINT.
+macro_rules! integer_pair {
+    ($name:literal, $compute:expr) => {
+        Function::internal($name, |call| Ok(Value::Int($compute(call.int(0), call.int(1)))))
+            .vectorised(|batch| kernels::combine(batch, $compute))
+    };
+}
 
 impl IntervalUnit {
     pub(super) const DAY: Self = Self { first: Field::Day, last: Field::Day };
@@ -79,8 +88,7 @@ impl IntervalUnit {
     /// `INTERVAL amount unit` as a BIGINT of months or microseconds.
     pub fn length(self, amount: Expr) -> Expr {
         // Saturating leaves an absurd length to overflow the calendar, which gives NULL.
-        static SCALED: Function =
-            Function::internal("interval_length", |call| Ok(Value::Int(call.int(0).saturating_mul(call.int(1)))));
+        static SCALED: Function = integer_pair!("interval_length", i64::saturating_mul);
         static SECONDS: Function = Function::internal("interval_seconds", |call| {
             Ok(Value::Int(call.wide(0).clamp(i64::MIN.into(), i64::MAX.into()) as i64))
         });
@@ -115,9 +123,12 @@ fn span_length(call: &Call<'_>) -> Result<Value> {
 impl Expr {
     /// `self + INTERVAL amount unit`, or minus if `subtracts`. A string gives a string, as in MySQL.
     pub fn add_interval(self, amount: Self, unit: IntervalUnit, subtracts: bool) -> Self {
-        static ADD_MONTHS: Function = Function::internal("add_months", |call| shift(call, plus_months)).tolerant();
-        static ADD_MICROS: Function =
-            Function::internal("add_microseconds", |call| shift(call, i64::checked_add)).tolerant();
+        static ADD_MONTHS: Function = Function::internal("add_months", |call| shift(call, plus_months))
+            .tolerant()
+            .vectorised(|batch| kernels::shift(batch, plus_months));
+        static ADD_MICROS: Function = Function::internal("add_microseconds", |call| shift(call, i64::checked_add))
+            .tolerant()
+            .vectorised(|batch| kernels::shift(batch, i64::checked_add));
         let digits = match unit.last {
             Field::Microsecond => 6,
             Field::Second if unit.first == unit.last && amount.ty().is_numeric() => amount.fraction_digits(),
@@ -127,9 +138,7 @@ impl Expr {
         let digits = digits.max(self.ty().scale());
         let ty = match self.ty() {
             SqlType::Date if !unit.has_time() => SqlType::Date,
-            SqlType::Time(_) if unit.has_time() && (unit.first != Field::Day || unit.last == Field::Microsecond) => {
-                SqlType::Time(digits)
-            }
+            SqlType::Time(_) if unit.has_time() && unit.first != Field::Day => SqlType::Time(digits),
             ty if ty.is_temporal() => SqlType::DateTime(digits),
             _ => SqlType::VarChar(29),
         };
@@ -142,10 +151,13 @@ impl Expr {
     /// `EXTRACT(unit FROM self)`.
     pub fn extract(self, unit: IntervalUnit) -> Result<Self> {
         static SPAN: Function = Function::internal("extract", extract_span);
-        if unit.first == unit.last && !unit.has_time() {
+        if unit.first == unit.last && (!unit.has_time() || self.is_datetime_like()) {
             return Self::call(unit.fields()[0].1, vec![self]);
         }
-        let is_time = unit.has_time() && (matches!(self.ty(), SqlType::Time(_)) || !self.is_datetime_like());
+        let may_be_date = unit.first <= Field::Day
+            && !matches!(self.ty(), SqlType::Time(_))
+            && self.as_literal().is_none_or(|text| temporal::parse_datetime(&text.to_string()).is_some());
+        let is_time = unit.has_time() && !may_be_date && !self.is_datetime_like();
         let source = if is_time { self.cast(&SqlType::Time(6)) } else { self.cast(&SqlType::DateTime(6)) };
         Ok(SPAN.node(vec![source, Self::literal(unit.first as i64), Self::literal(unit.last as i64)], SqlType::BIGINT))
     }
@@ -164,21 +176,19 @@ impl Expr {
 
     /// `TIMESTAMPDIFF(unit, from, to)`.
     pub fn timestamp_diff(unit: IntervalUnit, from: Self, to: Self) -> Result<Self> {
-        static MONTHS: Function = Function::internal("months_between", |call| {
-            Ok(Value::Int(whole_months(call.int(0), call.int(1)) / call.int(2)))
-        });
-        static MICROS: Function =
-            Function::internal("units_between", |call| Ok(Value::Int((call.int(1) - call.int(0)) / call.int(2))));
+        static MONTHS: Function = integer_pair!("months_between", whole_months);
+        static MICROS: Function = integer_pair!("microseconds_between", |from: i64, to| i64::wrapping_sub(to, from));
         if unit.first != unit.last {
             return Err(Error::syntax("TIMESTAMPDIFF takes a single unit"));
         }
-        let args = vec![from.cast(&SqlType::DateTime(6)), to.cast(&SqlType::DateTime(6)), Self::literal(unit.size())];
-        Ok(if unit.counts_months() { &MONTHS } else { &MICROS }.node(args, SqlType::BIGINT))
+        let args = vec![from.cast(&SqlType::DateTime(6)), to.cast(&SqlType::DateTime(6))];
+        let length = if unit.counts_months() { &MONTHS } else { &MICROS }.node(args, SqlType::BIGINT);
+        Ok(Self::arithmetic(Arithmetic::IntegerDivide, length, Self::literal(unit.size())))
     }
 }
 
 /// The day of the month is kept where the new month has it.
-pub(crate) fn plus_months(micros: i64, months: i64) -> Option<i64> {
+fn plus_months(micros: i64, months: i64) -> Option<i64> {
     let (days, time) = temporal::split_datetime(micros);
     let (year, month, day) = temporal::civil_from_days(days);
     let months = months.checked_add(i64::from(year) * 12 + i64::from(month) - 1)?;
@@ -208,7 +218,7 @@ fn shift(call: &Call<'_>, add: impl Fn(i64, i64) -> Option<i64>) -> Result<Value
 }
 
 fn has_clock(datetime: &Value) -> bool {
-    temporal::parse_datetime(&datetime.to_string()).is_none_or(|parsed| parsed.has_time)
+    read_datetime(datetime).is_none_or(|(parsed, _)| parsed.has_time)
 }
 
 /// Writes the fields one after another, so that HOUR_MINUTE of 12:30 is 1230.

@@ -1,9 +1,21 @@
 //! The scalar functions, by family, and their lookup by name.
 
-mod arithmetic;
+pub(crate) mod arithmetic;
+mod calendar;
 pub(crate) mod choice;
-mod interval;
+mod clock;
+mod date_format;
+mod date_parse;
+mod encoding;
+pub(crate) mod interval;
 pub(crate) mod json;
+mod math;
+mod memo;
+mod network;
+mod regexp;
+pub(crate) mod rounding;
+mod search;
+mod slices;
 pub(crate) mod strings;
 
 use std::sync::LazyLock;
@@ -12,7 +24,7 @@ pub use arithmetic::Arithmetic;
 pub(crate) use arithmetic::average;
 use foldhash::HashMap;
 pub use interval::IntervalUnit;
-pub use strings::TrimSide;
+pub use slices::TrimSide;
 
 use crate::{Error, Expr, Function, Result};
 
@@ -20,6 +32,8 @@ use crate::{Error, Expr, Function, Result};
 #[derive(Clone, Copy)]
 enum Entry {
     Function(&'static Function),
+    /// Another name for what this one stands for.
+    Alias(&'static str),
     /// Builds the expression itself, from a number of arguments within the two bounds.
     Builder(usize, usize, fn(Vec<Expr>) -> Result<Expr>),
 }
@@ -28,7 +42,24 @@ enum Entry {
 type Names = &'static [(&'static str, Entry)];
 
 /// Each family lists its plain functions, which go by their own names, and then its other names.
-static FAMILIES: [(&[Function], Names); 2] = [(&[], arithmetic::NAMES), (&[], choice::NAMES)];
+static FAMILIES: [(&[Function], Names); 16] = [
+    (&[], arithmetic::NAMES),
+    (&calendar::FUNCTIONS, calendar::NAMES),
+    (&[], choice::NAMES),
+    (&clock::FUNCTIONS, clock::NAMES),
+    (&date_format::FUNCTIONS, &[]),
+    (&[], date_parse::NAMES),
+    (&encoding::FUNCTIONS, encoding::NAMES),
+    (&json::edit::FUNCTIONS, &[]),
+    (&json::inspect::FUNCTIONS, &[]),
+    (&math::FUNCTIONS, math::NAMES),
+    (&network::FUNCTIONS, &[]),
+    (&regexp::FUNCTIONS, &[]),
+    (&[], rounding::NAMES),
+    (&search::FUNCTIONS, search::NAMES),
+    (&slices::FUNCTIONS, slices::NAMES),
+    (&strings::FUNCTIONS, strings::NAMES),
+];
 
 static ENTRIES: LazyLock<HashMap<&str, Entry>> = LazyLock::new(|| {
     let plain =
@@ -42,6 +73,7 @@ impl Expr {
     pub fn call(name: &str, args: Vec<Self>) -> Result<Self> {
         match ENTRIES.get(name.to_ascii_lowercase().as_str()) {
             Some(Entry::Function(function)) => function.bind(args),
+            Some(Entry::Alias(name)) => Self::call(name, args),
             Some(Entry::Builder(min, max, build)) if (*min..=*max).contains(&args.len()) => build(args),
             Some(Entry::Builder(..)) => Err(Error::argument_count(name)),
             None => Err(Error::new(1305, "42000", format!("FUNCTION {name} does not exist"))),

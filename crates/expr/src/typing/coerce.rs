@@ -86,6 +86,11 @@ impl Expr {
         self.cast(&ty)
     }
 
+    /// As `numeric`, but a date or time is a DOUBLE, as numeric functions read it.
+    pub(crate) fn real_or_exact(self) -> Self {
+        if self.ty().is_temporal() { self.cast(&SqlType::Double) } else { self.numeric() }
+    }
+
     /// A BIGINT of either sign.
     pub(crate) fn integer(self) -> Self {
         let ty = bigint(self.ty().is_unsigned() || self.note == Note::NumericBytes);
@@ -139,6 +144,14 @@ impl Expr {
                 .unwrap_or(6),
             _ => 6,
         }
+    }
+
+    /// `fraction_digits`, for an argument that decides the type of `function`.
+    pub(crate) fn deciding_digits(&self, function: &str) -> Result<u8> {
+        if self.ty().is_text() {
+            self.deciding_value(function)?;
+        }
+        Ok(self.fraction_digits())
     }
 
     /// The value of an argument that decides the type of `function`, or `None` if it varies by row.

@@ -34,13 +34,10 @@ impl Expr {
         Self::choose_among(operands, |operands, ty| Self::node(Op::Coalesce, operands, ty))
     }
 
-    /// Casts `results` to their common type and hands both to `build`, keeping any hidden digits.
+    /// Casts `results` to their common type and hands both to `build`.
     pub(crate) fn choose_among(results: Vec<Self>, build: impl FnOnce(Vec<Self>, SqlType) -> Self) -> Self {
-        let shown = Self::type_holding(&results);
-        let is_decimal = matches!(shown, SqlType::Decimal { .. });
-        let results: Vec<_> = if is_decimal { results.into_iter().map(Self::unrounded).collect() } else { results };
         let ty = Self::type_holding(&results);
-        build(results.into_iter().map(|result| result.cast(&ty)).collect(), ty).shown_as(shown)
+        build(results.into_iter().map(|result| result.cast(&ty)).collect(), ty)
     }
 
     /// As `common_type`, but an integer literal counts for its own digits alone.

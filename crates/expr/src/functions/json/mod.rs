@@ -1,5 +1,9 @@
 //! JSON values: how SQL values become them, and how they compare.
 
+pub(super) mod edit;
+pub(super) mod inspect;
+mod path;
+
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
 
@@ -7,7 +11,7 @@ use coppice_types::{SqlType, Value, json};
 use serde_json::Value as Json;
 
 use crate::cast::spelled;
-use crate::function::{Call, Function};
+use crate::function::Function;
 use crate::{Error, Expr, Result};
 
 impl Expr {
@@ -49,15 +53,20 @@ fn scalar_text(value: &Value, ty: &SqlType) -> String {
 
 pub(crate) fn cast_to_json(value: &Value, from: &SqlType) -> Result<Value> {
     let Value::Text(text) = value else { return Ok(scalar_text(value, from).into()) };
-    json::normalise(text)
-        .map(Value::from)
-        .map_err(|error| Error::new(3141, "22032", format!("Invalid JSON text: {error}")))
+    json::normalise(text).map(Value::from).map_err(invalid_text)
+}
+
+fn invalid_text(error: serde_json::Error) -> Error {
+    Error::new(3141, "22032", format!("Invalid JSON text: {error}"))
+}
+
+fn too_deep() -> Error {
+    Error::new(3157, "22032", "The JSON document exceeds the maximum depth.")
 }
 
 /// Values of type JSON are valid, but a function may have nested one too deeply to read again.
 fn parse(document: &str) -> Result<Json> {
-    serde_json::from_str(document)
-        .map_err(|_| Error::new(3157, "22032", "The JSON document exceeds the maximum depth."))
+    serde_json::from_str(document).map_err(|_| too_deep())
 }
 
 /// The SQL value of a JSON scalar. Arrays, objects and null stay text, which is no number or date.
@@ -74,12 +83,14 @@ pub(crate) fn scalar(document: &str) -> Value {
 
 /// Bytes that compare as MySQL compares documents: null, then numbers, strings, objects, arrays and booleans.
 pub(crate) fn order_key(document: Expr) -> Expr {
-    static ORDER_KEY: Function = Function::internal("json_order", |call: &Call<'_>| {
-        let mut key = Vec::new();
-        write_order_key(&parse(call.text(0))?, &mut key);
-        Ok(key.into())
-    });
+    static ORDER_KEY: Function = Function::internal("json_order", |call| Ok(key_of(&parse(call.text(0))?).into()));
     ORDER_KEY.node(vec![document], SqlType::LONGBLOB)
+}
+
+fn key_of(document: &Json) -> Vec<u8> {
+    let mut key = Vec::new();
+    write_order_key(document, &mut key);
+    key
 }
 
 fn write_order_key(document: &Json, key: &mut Vec<u8>) {
@@ -118,11 +129,7 @@ fn write_order_key(document: &Json, key: &mut Vec<u8>) {
 
 /// The order of two values of type JSON.
 pub(crate) fn compare(left: &Value, right: &Value) -> std::cmp::Ordering {
-    let [left, right] = [left, right].map(|document| {
-        let mut key = Vec::new();
-        write_order_key(&parse(text_or_null(document)).unwrap_or_default(), &mut key);
-        key
-    });
+    let [left, right] = [left, right].map(|document| key_of(&parse(text_or_null(document)).unwrap_or_default()));
     left.cmp(&right)
 }
 
