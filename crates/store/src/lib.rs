@@ -1,0 +1,40 @@
+//! Chunks by hash, and refs that name them: packs, the journal, garbage collection. See docs/format.md.
+//!
+//! Invariants: nothing here knows what a chunk holds. A stored chunk's children are stored. A ref moves only
+//! after all that it reaches is durable. Files are only ever read and written through `Disk`.
+#![forbid(unsafe_code)]
+
+mod bytes;
+mod catalog;
+mod chunk;
+mod disk;
+mod error;
+mod id;
+mod journal;
+mod lock;
+mod maintenance;
+mod manifest;
+mod node;
+mod pack;
+mod page_cache;
+mod record;
+mod refs;
+mod store;
+mod writer;
+
+pub use bytes::{Decoder, Encoder, Malformed};
+pub use catalog::Chunks;
+pub use chunk::Chunk;
+pub use disk::{Disk, DiskFile, OsDisk};
+pub use error::{Error, Result};
+pub use id::ChunkId;
+pub use journal::Probe;
+pub use lock::{LockFile, WriteLock};
+pub use maintenance::{Collected, Verified};
+pub use node::{Children, Node};
+pub use refs::{Ref, RefEdit, Refs};
+pub use store::Store;
+pub use writer::ChunkWriter;
+
+/// The version that every file is written with. A file with a higher one is refused.
+pub const FORMAT_VERSION: u32 = 1;

@@ -1,0 +1,113 @@
+//! A handle to one chunk, stored or not yet.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use coppice_codec::{Page, Tuner};
+use parking_lot::Mutex;
+
+use crate::record::Record;
+use crate::writer::Spool;
+use crate::{ChunkId, Chunks, Error, Result, page_cache};
+
+/// A head of opaque bytes, a list of child chunks, and pages that are read one at a time.
+///
+/// A handle stays readable for as long as it lives, whatever garbage collection does meanwhile. A new chunk
+/// lives only through its handles until a commit reaches it, so abandoned work needs no cleaning up.
+#[derive(Clone)]
+pub struct Chunk(Arc<Handle>);
+
+struct Handle {
+    id: ChunkId,
+    record: OnceLock<Record>,
+    place: Mutex<Place>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Place {
+    Stored(Chunks),
+    New { children: Arc<[Chunk]>, spool: Option<Arc<Spool>> },
+}
+
+impl Chunk {
+    pub(crate) fn stored(id: ChunkId, chunks: &Chunks) -> Self {
+        Self(Arc::new(Handle { id, record: OnceLock::new(), place: Mutex::new(Place::Stored(chunks.clone())) }))
+    }
+
+    pub(crate) fn new(id: ChunkId, record: Record, children: Vec<Chunk>, spool: Option<Arc<Spool>>) -> Self {
+        let place = Mutex::new(Place::New { children: children.into(), spool });
+        Self(Arc::new(Handle { id, record: record.into(), place }))
+    }
+
+    pub fn id(&self) -> ChunkId {
+        self.0.id
+    }
+
+    pub fn head(&self) -> Result<&[u8]> {
+        Ok(&self.record()?.identity.head)
+    }
+
+    pub fn children(&self) -> Result<Vec<Chunk>> {
+        Ok(match self.place() {
+            Place::New { children, .. } => children.to_vec(),
+            Place::Stored(chunks) => {
+                self.record()?.identity.children.iter().map(|id| Self::stored(*id, &chunks)).collect()
+            }
+        })
+    }
+
+    /// Reads adjacent pages in one go, past the cache. `tuner` learns the fastest decoder for a stream of
+    /// pages that spans chunks.
+    pub fn pages(&self, range: Range<usize>, tuner: Option<&Tuner>) -> Result<Vec<Page>> {
+        self.record()?.pages(range, tuner)
+    }
+
+    pub fn cached_page(&self, index: usize) -> Result<Page> {
+        let record = self.record()?;
+        let hash = record.identity.page_hashes.get(index).ok_or_else(|| self.damaged("it lacks a page"))?;
+        page_cache::get_or_read(hash, || Ok(record.pages(index..index + 1, None)?.remove(0)))
+    }
+
+    /// The bytes that it takes on disk, without its children.
+    pub fn stored_bytes(&self) -> Result<u64> {
+        self.record().map(Record::stored_bytes)
+    }
+
+    /// The error for contents that make no sense. It names the file that holds the chunk.
+    pub fn damaged(&self, reason: impl std::fmt::Display) -> Error {
+        self.record()
+            .map_or_else(|error| error, |record| record.location.damaged(format!("chunk {}: {reason}", self.id())))
+    }
+
+    pub(crate) fn record(&self) -> Result<&Record> {
+        if let Some(record) = self.0.record.get() {
+            return Ok(record);
+        }
+        let Place::Stored(chunks) = self.place() else { unreachable!("a new chunk is made with its record") };
+        let record = chunks.read(self.id())?;
+        Ok(self.0.record.get_or_init(|| record))
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        self.0.place.lock().clone()
+    }
+
+    /// Lets go of the children, or a long-lived process would keep every commit that it made.
+    pub(crate) fn mark_stored(&self, chunks: &Chunks) {
+        *self.0.place.lock() = Place::Stored(chunks.clone());
+    }
+}
+
+impl PartialEq for Chunk {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for Chunk {}
+
+impl std::fmt::Debug for Chunk {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.id().fmt(f)
+    }
+}

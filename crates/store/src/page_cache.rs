@@ -1,0 +1,62 @@
+//! The bounded cache of decompressed pages. Pages are named by their hash, so one cache serves every
+//! repository in the process and nothing in it goes stale.
+
+use std::collections::VecDeque;
+use std::sync::LazyLock;
+
+use coppice_codec::Page;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::Result;
+use crate::record::PageHash;
+
+const CAPACITY_BYTES: usize = 320 << 20;
+const SHARD_COUNT: usize = 16;
+/// What an entry costs beside its page.
+const ENTRY_BYTES: usize = 192;
+
+static SHARDS: LazyLock<[Mutex<Shard>; SHARD_COUNT]> = LazyLock::new(Default::default);
+
+/// Evicts by the clock rule: a page that was used again gets another round.
+#[derive(Default)]
+struct Shard {
+    pages: HashMap<PageHash, (Page, bool)>,
+    queue: VecDeque<PageHash>,
+    bytes: usize,
+}
+
+pub(crate) fn get_or_read(hash: &PageHash, read: impl FnOnce() -> Result<Page>) -> Result<Page> {
+    let shard = &SHARDS[usize::from(hash[0]) % SHARD_COUNT];
+    if let Some((page, used_again)) = shard.lock().pages.get_mut(hash) {
+        *used_again = true;
+        return Ok(page.clone());
+    }
+    let mut page = read()?;
+    // A slice of a larger buffer would keep all of it alive.
+    if page.capacity() > page.len() + 1024 {
+        page = Page::from(page.to_vec());
+    }
+    shard.lock().insert(*hash, page.clone());
+    Ok(page)
+}
+
+impl Shard {
+    fn insert(&mut self, hash: PageHash, page: Page) {
+        if page.len() > CAPACITY_BYTES / SHARD_COUNT / 4 || self.pages.contains_key(&hash) {
+            return;
+        }
+        self.bytes += page.len() + ENTRY_BYTES;
+        self.pages.insert(hash, (page, false));
+        self.queue.push_back(hash);
+        while self.bytes > CAPACITY_BYTES / SHARD_COUNT
+            && let Some(oldest) = self.queue.pop_front()
+        {
+            if self.pages.get_mut(&oldest).is_some_and(|(_, used_again)| std::mem::take(used_again)) {
+                self.queue.push_back(oldest);
+            } else if let Some((page, _)) = self.pages.remove(&oldest) {
+                self.bytes -= page.len() + ENTRY_BYTES;
+            }
+        }
+    }
+}
