@@ -11,6 +11,11 @@ pub struct ColumnId(pub(crate) u64);
 impl ColumnId {
     /// The hidden column that keys a table with no primary key.
     pub(crate) const ROW_NUMBER: Self = Self(0);
+    /// Where a row came from, while it is being sorted.
+    pub(crate) const ORIGIN: Self = Self(1);
+    /// No row group has this column, so it reads as its fill.
+    pub(crate) const ABSENT: Self = Self(2);
+    const FIRST_FREE: u64 = 16;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +46,7 @@ impl Column {
     /// A nullable column with a new id.
     pub fn new(name: impl Into<String>, ty: SqlType) -> Self {
         Self {
-            id: ColumnId(rand::random_range(1..=u64::MAX)),
+            id: ColumnId(rand::random_range(ColumnId::FIRST_FREE..=u64::MAX)),
             name: name.into(),
             ty,
             nullable: true,
@@ -145,6 +150,23 @@ impl Schema {
 
     pub fn position(&self, id: ColumnId) -> Option<usize> {
         self.columns.iter().position(|column| column.id == id)
+    }
+
+    /// Where a column of another version is in this one: by id, or else by name if neither schema knows the
+    /// other's id, as when both sides added it.
+    pub fn counterpart(&self, column: &Column, its_schema: &Self) -> Option<usize> {
+        let by_name =
+            self.position_named(&column.name).filter(|found| its_schema.position(self.columns[*found].id).is_none());
+        self.position(column.id).or(by_name)
+    }
+
+    /// Whether the two read the same to a user, whatever their ids and fills.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        self == other || self.definition() == other.definition()
+    }
+
+    pub fn names(&self, ids: &[ColumnId]) -> Vec<String> {
+        self.positions(ids).into_iter().map(|position| self.columns[position].name.clone()).collect()
     }
 
     /// The positions of a key's or constraint's columns.

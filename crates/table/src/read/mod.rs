@@ -1,0 +1,11 @@
+//! The ways to read a tree: by column, by row, in key order, and at given keys.
+
+mod cursor;
+mod locate;
+mod ordered;
+mod scan;
+
+pub use cursor::Cursor;
+pub(crate) use locate::{Found, Locator};
+pub(crate) use ordered::{Aligned, align, merge_sorted, read_slices, read_sorted};
+pub use scan::{Scan, ScanFilter, Verdict};
