@@ -1,0 +1,45 @@
+//! Commits, branches, working sets, transactions and merges. Every front end calls these operations.
+//!
+//! Invariants: an operation reaches the disk in one store commit, or not at all. Readers take a `Snapshot` and
+//! no lock. Nothing here parses SQL: a `Host` evaluates CHECK constraints.
+#![forbid(unsafe_code)]
+
+mod commit;
+mod constraints;
+mod delta;
+mod draft;
+mod error;
+mod format;
+mod graph;
+mod history;
+mod host;
+mod merge_roots;
+mod operations;
+mod reflog;
+mod repository;
+mod revision;
+mod root;
+mod snapshot;
+mod transaction;
+mod working_set;
+
+pub use commit::{Commit, Identity, Signature};
+pub use constraints::{Rule, Violation};
+pub use coppice_codec::Compression;
+pub use coppice_store::{ChunkId, Collected, Verified};
+pub use coppice_table::{BoxError, Load, LoadCounts, LoadMode, Resolution, Row};
+pub use delta::{StatusEntry, TableDelta};
+pub use draft::Draft;
+pub use error::{Error, Result};
+pub use graph::Log;
+pub use history::Blame;
+pub use host::Host;
+pub use merge_roots::{MergedRoot, SchemaClash, Unresolved};
+pub use operations::{CommitOptions, FastForward, MergeOptions, MergeOutcome, ResetMode, Staging, Stash, Tag};
+pub use reflog::ReflogEntry;
+pub use repository::{GcOptions, Repository};
+pub use revision::{Range, Revision};
+pub use root::{Root, View};
+pub use snapshot::{Branch, Snapshot};
+pub use transaction::{Savepoint, Transaction};
+pub use working_set::{Operation, OperationKind};

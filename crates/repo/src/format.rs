@@ -1,0 +1,25 @@
+//! The names and numbers that a repository has on disk: see docs/format.md.
+
+/// The first byte of a chunk's head. The table crate has those below 16.
+pub(crate) mod kind {
+    pub const ROOT: u8 = 16;
+    pub const COMMIT: u8 = 17;
+    pub const TAG: u8 = 18;
+    pub const WORKING_SET: u8 = 19;
+    pub const OPERATION: u8 = 20;
+    pub const CHECKOUT: u8 = 21;
+    pub const REFLOG: u8 = 22;
+    pub const STASHES: u8 = 23;
+    pub const PROTECTION: u8 = 24;
+}
+
+/// Refs, or the prefixes of refs that end with a branch's or tag's name.
+pub(crate) mod refs {
+    pub const HEADS: &str = "refs/heads/";
+    pub const TAGS: &str = "refs/tags/";
+    pub const WORKING_SETS: &str = "working/";
+    pub const PROTECTIONS: &str = "protected/";
+    pub const CHECKOUT: &str = "checkout";
+    pub const REFLOG: &str = "reflog";
+    pub const STASHES: &str = "stashes";
+}
