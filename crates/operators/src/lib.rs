@@ -1,0 +1,3 @@
+//! DataFusion execution plans that put the kernels to work on all cores.
+//!
+//! Invariant: nothing here knows tables or the SQL dialect.

@@ -1,0 +1,1 @@
+//! Our operators against DataFusion's own.
