@@ -1,0 +1,15 @@
+//! Changes to a plan that keep its result.
+
+mod decorrelate;
+mod prune;
+mod pushdown;
+
+pub(crate) use decorrelate::Decorrelator;
+
+use crate::plan::BoundQuery;
+
+/// The rewrites that need neither parameters nor statistics, and so hold for every run of the query.
+pub(crate) fn simplify(query: &mut BoundQuery) {
+    query.plans_mut().for_each(|plan| plan.replace_with(pushdown::push_filters));
+    prune::prune(query);
+}
