@@ -4,4 +4,4 @@
 pub mod bind;
 pub mod parse;
 pub mod plan;
-mod rewrite;
+pub mod rewrite;

@@ -66,15 +66,6 @@ fn for_existence(mut plan: Plan) -> Plan {
     }
 }
 
-fn has_exactly_one_row(plan: &Plan) -> bool {
-    match &plan.node {
-        Node::Project(_) => has_exactly_one_row(&plan.inputs[0]),
-        Node::Aggregate { keys, .. } => keys.is_empty(),
-        Node::Values(rows) => rows.len() == 1,
-        _ => false,
-    }
-}
-
 fn count(of: Vec<Expr>) -> Aggregate {
     Aggregate::new(AggregateKind::Count, of, false)
 }
@@ -222,7 +213,7 @@ impl Binder<'_> {
     /// The values of a subquery's one row: NULL if it has none, and an error, once they are read, if it has more.
     fn only_row(&mut self, plan: &mut Plan, rows: Plan) -> Result<Vec<Expr>> {
         let values = rows.column_exprs();
-        if has_exactly_one_row(&rows) {
+        if rows.has_exactly_one_row() {
             self.add_join(plan, JoinKind::Inner, rows, Vec::new())?;
             return Ok(values);
         }

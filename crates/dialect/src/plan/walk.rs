@@ -104,6 +104,15 @@ impl Plan {
         test(self) || self.inputs.iter().any(|input| input.any(test))
     }
 
+    pub(crate) fn has_exactly_one_row(&self) -> bool {
+        match &self.node {
+            Node::Project(_) => self.inputs[0].has_exactly_one_row(),
+            Node::Aggregate { keys, .. } => keys.is_empty(),
+            Node::Values(rows) => rows.len() == 1,
+            _ => false,
+        }
+    }
+
     pub(crate) fn depth(&self) -> usize {
         1 + self.inputs.iter().map(Self::depth).max().unwrap_or(0)
     }

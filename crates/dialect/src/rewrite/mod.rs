@@ -1,10 +1,16 @@
 //! Changes to a plan that keep its result.
 
 mod decorrelate;
+mod estimate;
+mod groupings;
+mod join_order;
 mod prune;
 mod pushdown;
+mod specialize;
 
 pub(crate) use decorrelate::Decorrelator;
+pub use estimate::Estimator;
+pub use specialize::{Specialized, specialize};
 
 use crate::plan::BoundQuery;
 

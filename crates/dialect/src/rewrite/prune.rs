@@ -1,21 +1,29 @@
 //! Drops the columns, sorts and steps whose results nothing reads.
 
+use std::collections::HashMap;
+
 use coppice_expr::Expr;
 use coppice_types::SqlType;
 
 use crate::plan::{BoundQuery, Field, IdSet, Ids, JoinKind, Node, Plan, Shared, Source};
 
 pub(super) fn prune(query: &mut BoundQuery) {
-    let mut pruner = Pruner { wanted: vec![None; query.shared.len()] };
+    let mut pruner = Pruner::default();
     query.plan.replace_with(|plan| pruner.whole(plan));
     for (index, shared) in query.shared.iter_mut().enumerate().rev() {
         pruner.shared(shared, index, &mut query.ids);
     }
 }
 
+/// Leaves the shared plans that it reads as they are.
+pub(super) fn prune_alone(plan: Plan) -> Plan {
+    Pruner::default().whole(plan)
+}
+
+#[derive(Default)]
 struct Pruner {
     /// The positions that are read of each shared plan, if it is read at all.
-    wanted: Vec<Option<IdSet>>,
+    wanted: HashMap<usize, IdSet>,
 }
 
 /// Keeps the `items` whose places are true in `kept`.
@@ -31,7 +39,7 @@ impl Pruner {
     }
 
     fn shared(&mut self, shared: &mut Shared, index: usize, ids: &mut Ids) {
-        match (self.wanted[index].take(), &mut shared.recursion) {
+        match (self.wanted.remove(&index), &mut shared.recursion) {
             (None, _) => *shared = Shared { plan: Plan::empty(Vec::new()), recursion: None },
             (Some(_), Some(recursion)) => {
                 recursion.step.replace_with(|step| self.whole(step));
@@ -57,7 +65,7 @@ impl Pruner {
             Node::Scan { source, positions } => {
                 retain(positions, &kept);
                 if let Source::Shared(index) = source {
-                    self.wanted[*index].get_or_insert_default().extend(&*positions);
+                    self.wanted.entry(*index).or_default().extend(&*positions);
                 }
             }
             Node::Values(rows) => rows.iter_mut().for_each(|row| retain(row, &kept)),
