@@ -261,7 +261,10 @@ pub(crate) fn to_datetime(value: &Value, settings: &Settings) -> Result<Option<i
             let today = settings.time_zone.to_local(settings.now_micros).div_euclid(MICROS_PER_DAY);
             (Some(today * MICROS_PER_DAY + micros), true)
         }
-        _ => read_datetime(value).map_or((None, false), |(parsed, is_all)| (Some(parsed.micros), is_all)),
+        _ => read_datetime(value).map_or((None, false), |(parsed, is_all)| {
+            let local = if parsed.has_offset { settings.time_zone.to_local(parsed.micros) } else { parsed.micros };
+            (Some(local).filter(|local| temporal::datetime_in_range(*local)), is_all)
+        }),
     };
     if is_clean { Ok(micros) } else { settings.tolerate(micros, || Error::incorrect_datetime(value)) }
 }

@@ -37,6 +37,8 @@ pub(crate) enum Param {
     Any,
     /// Signed or unsigned, as it comes.
     Integer,
+    /// An integer, for which NULL counts as 0.
+    Mode,
     Unsigned,
     Double,
     /// Text, or bytes if any such argument is.
@@ -194,7 +196,14 @@ impl Function {
         }
         let repeated = &self.params[self.params.len() - self.repeating..];
         let params = || self.params.iter().chain(repeated.iter().cycle());
-        let is_binary = params().zip(&args).any(|(param, arg)| *param == Param::String && is_binary_string(arg.ty()));
+        // A function that changes one string gives that string's kind.
+        let deciding = if self.repeating == 0 && matches!(self.returns, Returns::String | Returns::Substring) {
+            1
+        } else {
+            usize::MAX
+        };
+        let strings = params().zip(&args).filter(|(param, _)| **param == Param::String).map(|(_, arg)| arg);
+        let is_binary = Expr::meet_as_bytes(strings.take(deciding));
         let args = params().zip(args).map(|(param, arg)| param.coerce(arg, is_binary, self.name));
         let args = args.collect::<Result<Vec<_>>>()?;
         let ty = match self.returns {
@@ -228,6 +237,7 @@ impl Param {
         Ok(match self {
             Self::Any => arg,
             Self::Integer => arg.integer(),
+            Self::Mode => Expr::coalesce(vec![arg.cast(&SqlType::BIGINT), Expr::literal(0_i64)]),
             Self::Unsigned => arg.cast(&SqlType::BIGINT_UNSIGNED),
             Self::Double => arg.cast(&SqlType::Double),
             Self::String => arg.string(is_binary),

@@ -5,11 +5,15 @@ use coppice_types::{ConvertError, Misfit, SqlType, Value, convert};
 use crate::cast::cast;
 use crate::function::{Call, Function};
 use crate::tree::Note;
-use crate::{Error, Expr, Result, Settings};
+use crate::{Error, Expr, Result, Settings, TimeZone};
 
 /// A value of type `from` as a column of type `to` stores it. `Error::misfit` words the failure.
 pub fn store(value: Value, from: &SqlType, to: &SqlType, settings: &Settings) -> Result<Value, ConvertError> {
-    let Some(step) = intermediate_type(from, to) else { return convert(value, to) };
+    // Text may end with an offset, which `convert` reads as if the session were in UTC.
+    let may_shift = from.is_text() && matches!(to, SqlType::DateTime(_)) && settings.time_zone != TimeZone::UTC;
+    let Some(step) = intermediate_type(from, to).or(may_shift.then_some(SqlType::DateTime(6))) else {
+        return convert(value, to);
+    };
     match cast(&value, from, &step, &Settings { strict: true, ..*settings }) {
         Ok(converted) => convert(converted, to),
         Err(_) => Err(ConvertError::new(Misfit::Malformed, &value, to)),

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use coppice_types::{SqlType, Value};
+use coppice_types::{SqlType, Value, temporal};
 
 use crate::function::{Failure, Function, Stability};
 use crate::{Error, Result, cast};
@@ -274,9 +274,18 @@ impl Expr {
             Op::Column(_) | Op::Outer { .. } | Op::Subquery(_) => Stability::Row,
             Op::Parameter(_) => Stability::Statement,
             Op::Cast if cast::reads_settings(self.args[0].ty(), &self.ty) => Stability::Statement,
+            Op::Cast | Op::Call(_) if self.ty.is_temporal() && self.args.iter().any(Self::spells_offset) => {
+                Stability::Statement
+            }
             Op::Call(function) => function.stability(),
             _ => Stability::Pure,
         }
+    }
+
+    /// Whether it is a literal datetime with an offset from UTC, whose meaning depends on the session's zone.
+    pub(crate) fn spells_offset(&self) -> bool {
+        let parsed = self.as_literal().and_then(Value::as_str).and_then(temporal::parse_datetime);
+        parsed.is_some_and(|parsed| parsed.has_offset)
     }
 
     /// Guards a form such as BETWEEN that repeats this operand, since nesting those doubles the tree each time.

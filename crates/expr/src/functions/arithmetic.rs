@@ -39,37 +39,23 @@ pub(super) const NAMES: Names = &[(
     }),
 )];
 
-macro_rules! bitwise {
-    ($symbol:literal, $combine:expr) => {
-        Function::internal($symbol, |call| bitwise(call, $combine))
-            .infix()
-            .vectorised(|batch| kernels::bitwise(batch, $combine))
-    };
-}
-
 /// In the order of `Arithmetic`.
-static OPERATORS: [Function; 11] = [
+static OPERATORS: [Function; 6] = [
     Function::internal("+", |call| sum(call, false)).infix().fallible().vectorised(kernels::sum::<false>),
     Function::internal("-", |call| sum(call, true)).infix().fallible().vectorised(kernels::sum::<true>),
     Function::internal("*", multiply).infix().fallible().vectorised(kernels::multiply),
     Function::internal("/", divide).infix().nullable().fallible().vectorised(kernels::divide),
     Function::internal("div", integer_divide).infix().nullable().fallible().vectorised(kernels::integer_divide),
     Function::internal("%", modulo).infix().tolerant().vectorised(kernels::modulo),
-    bitwise!("&", |left, right| left & right),
-    bitwise!("|", |left, right| left | right),
-    bitwise!("^", |left, right| left ^ right),
-    bitwise!("<<", |bits, by| bits.unbounded_shl(by.min(64) as u32)),
-    bitwise!(">>", |bits, by| bits.unbounded_shr(by.min(64) as u32)),
 ];
 
 impl Expr {
     pub fn arithmetic(operator: Arithmetic, left: Self, right: Self) -> Self {
-        use Arithmetic::{Add, Divide, IntegerDivide, Modulo, Multiply, Subtract};
-        let function = &OPERATORS[operator as usize];
-        if !matches!(operator, Add | Subtract | Multiply | Divide | IntegerDivide | Modulo) {
-            let ty = SqlType::BIGINT_UNSIGNED;
-            return function.node(vec![left.cast(&ty), right.cast(&ty)], ty);
+        use Arithmetic::{Divide, IntegerDivide, Modulo};
+        if let Some(operation) = super::bits::operation(operator, &left, &right) {
+            return operation;
         }
+        let function = &OPERATORS[operator as usize];
         let (left, right) = (left.numeric(), right.numeric());
         let unsigned = left.ty().is_unsigned() || (operator != Modulo && right.ty().is_unsigned());
         let integer = if unsigned { SqlType::BIGINT_UNSIGNED } else { SqlType::BIGINT };
@@ -94,11 +80,6 @@ impl Expr {
         let number = if is_too_wide { number.decimal() } else { number };
         let ty = if number.ty().is_integer() { SqlType::BIGINT } else { number.ty().clone() };
         MINUS.node(vec![number], ty)
-    }
-
-    /// `~`
-    pub fn bit_not(self) -> Self {
-        Self::arithmetic(Arithmetic::BitXor, self, Self::literal(u64::MAX))
     }
 }
 
@@ -250,8 +231,4 @@ fn modulo(call: &Call<'_>) -> Result<Value> {
 
 fn minus(call: &Call<'_>) -> Result<Value> {
     if is_double(call) { Ok(Value::Double(-call.double(0))) } else { call.exact(call.wide(0).checked_neg()) }
-}
-
-fn bitwise(call: &Call<'_>, combine: impl Fn(u64, u64) -> u64) -> Result<Value> {
-    Ok(Value::UInt(combine(call.wide(0) as u64, call.wide(1) as u64)))
 }

@@ -4,7 +4,7 @@ use coppice_types::temporal::{self, civil_from_days};
 use coppice_types::{SqlType, Value};
 
 use super::{Entry, IntervalUnit, Names, exactly};
-use crate::function::Param::{Date, Integer};
+use crate::function::Param::{Date, Integer, Mode};
 use crate::function::{Call, Function, Returns};
 use crate::kernels::temporal as kernels;
 use crate::{Arithmetic, Error, Expr, Result};
@@ -49,12 +49,12 @@ pub(super) static FUNCTIONS: [Function; 18] = [
     date_part!("dayofweek", |days| (weekday(days) + 1) % 7 + 1),
     date_part!("weekofyear", |days| WeekMode::ISO.week(days).1),
     date_part!("to_days", |days| days.wrapping_add(EPOCH_DAY_NUMBER)),
-    Function::new("week", &[Date, Integer], Returns::Integer, |call| {
+    Function::new("week", &[Date, Mode], Returns::Integer, |call| {
         Ok(Value::Int(WeekMode::of(call).week(days(call, 0)).1.into()))
     })
     .optional(1)
     .vectorised(|batch| kernels::map_dates(batch, WeekMode::of, |mode, days| mode.week(days).1)),
-    Function::new("yearweek", &[Date, Integer], Returns::Integer, |call| {
+    Function::new("yearweek", &[Date, Mode], Returns::Integer, |call| {
         Ok(Value::Int(WeekMode::of(call).year_and_week(days(call, 0)).into()))
     })
     .optional(1)

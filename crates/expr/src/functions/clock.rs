@@ -109,6 +109,9 @@ fn add_time(args: Vec<Expr>, sign: i64) -> Result<Expr> {
     static ADD_TIME: Function = Function::internal("addtime", |call| {
         let length = call.int(1) * call.int(2);
         let sum = match moment(call, 0)? {
+            Value::Time(start) if call.ty().is_temporal() && (start + length).abs() > TIME_MICROS_MAX => {
+                checked_datetime(None, call.settings)?
+            }
             Value::Time(start) => clamped_time(start + length, call.settings)?,
             Value::DateTime(start) => checked_datetime(Some(start + length), call.settings)?,
             _ => Value::Null,
@@ -149,7 +152,7 @@ fn time_difference(args: Vec<Expr>) -> Result<Expr> {
 
 /// A count of seconds as microseconds, and the digits that it has.
 fn seconds(arg: Expr) -> (Expr, u8) {
-    let number = arg.numeric();
+    let number = if *arg.ty() == SqlType::Null { arg } else { arg.numeric() };
     let digits = number.fraction_digits();
     (number.cast(&MICROSECONDS), digits)
 }

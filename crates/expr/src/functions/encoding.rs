@@ -13,12 +13,13 @@ use crate::function::{Call, Function, Returns};
 use crate::tree::Note;
 use crate::{Expr, Result};
 
-pub(super) static FUNCTIONS: [Function; 9] = [
+pub(super) static FUNCTIONS: [Function; 10] = [
     Function::new("conv", &[Bytes, Integer, Integer], Returns::VarChar(65), convert_base).nullable(),
     Function::new("unhex", &[Bytes], Returns::Bytes, from_hex).nullable(),
     Function::new("to_base64", &[Bytes], Returns::Text, to_base64).tolerant(),
     Function::new("from_base64", &[Bytes], Returns::Bytes, from_base64).nullable(),
     Function::new("char", &[Integer], Returns::Bytes, from_codes).repeating(1).sees_nulls(),
+    Function::new("random_bytes", &[Integer], Returns::Bytes, random_bytes).volatile().fallible(),
     Function::new("crc32", &[Bytes], Returns::Unsigned, |call| Ok(Value::UInt(crc32fast::hash(call.bytes(0)).into()))),
     Function::new("md5", &[Bytes], Returns::VarChar(32), |call| Ok(digest::<Md5>(call))),
     Function::new("sha1", &[Bytes], Returns::VarChar(40), |call| Ok(digest::<Sha1>(call))),
@@ -104,6 +105,13 @@ fn from_codes(call: &Call<'_>) -> Result<Value> {
     Ok(Value::Bytes(
         codes.flat_map(|code| code.to_be_bytes().into_iter().skip((code | 1).leading_zeros() as usize / 8)).collect(),
     ))
+}
+
+fn random_bytes(call: &Call<'_>) -> Result<Value> {
+    match call.int(0) {
+        length @ 1..=1024 => Ok(Value::Bytes(rand::random_iter::<u8>().take(length as usize).collect())),
+        _ => Err(call.out_of_range()),
+    }
 }
 
 fn digest<Hash: Digest>(call: &Call<'_>) -> Value {

@@ -3,7 +3,7 @@
 use coppice_types::{SqlType, Value};
 
 use super::{Entry, Names};
-use crate::function::Param::{Double, Unsigned};
+use crate::function::Param::Double;
 use crate::function::{Call, Function, Returns};
 use crate::kernels::arithmetic as kernels;
 use crate::{Error, Expr, Result};
@@ -24,7 +24,7 @@ macro_rules! logarithm {
     };
 }
 
-pub(super) static FUNCTIONS: [Function; 18] = [
+pub(super) static FUNCTIONS: [Function; 17] = [
     real!("sqrt", f64::sqrt).nullable(),
     real!("exp", f64::exp).fallible(),
     real!("sin", f64::sin),
@@ -46,7 +46,6 @@ pub(super) static FUNCTIONS: [Function; 18] = [
     Function::new("sign", &[Double], Returns::Integer, |call| {
         Ok(Value::Int(i64::from(call.double(0) > 0.0) - i64::from(call.double(0) < 0.0)))
     }),
-    Function::new("bit_count", &[Unsigned], Returns::Integer, |call| Ok(Value::Int(call.wide(0).count_ones().into()))),
 ];
 
 pub(super) const NAMES: Names = &[

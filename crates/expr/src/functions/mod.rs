@@ -1,6 +1,7 @@
 //! The scalar functions, by family, and their lookup by name.
 
 pub(crate) mod arithmetic;
+mod bits;
 mod calendar;
 pub(crate) mod choice;
 mod clock;
@@ -42,8 +43,9 @@ enum Entry {
 type Names = &'static [(&'static str, Entry)];
 
 /// Each family lists its plain functions, which go by their own names, and then its other names.
-static FAMILIES: [(&[Function], Names); 16] = [
+static FAMILIES: [(&[Function], Names); 17] = [
     (&[], arithmetic::NAMES),
+    (&[], bits::NAMES),
     (&calendar::FUNCTIONS, calendar::NAMES),
     (&[], choice::NAMES),
     (&clock::FUNCTIONS, clock::NAMES),

@@ -39,6 +39,16 @@ pub(super) const NAMES: Names = &[
     ("character_length", Entry::Alias("char_length")),
     ("position", Entry::Alias("locate")),
     (
+        "charset",
+        Entry::Builder(1, 1, |args| Ok(Expr::literal(if args[0].ty().is_text() { "utf8mb4" } else { "binary" }))),
+    ),
+    (
+        "collation",
+        Entry::Builder(1, 1, |args| {
+            Ok(Expr::literal(if args[0].ty().is_text() { "utf8mb4_0900_bin" } else { "binary" }))
+        }),
+    ),
+    (
         "instr",
         Entry::Builder(2, 2, |args| {
             let [haystack, needle] = exactly(args);

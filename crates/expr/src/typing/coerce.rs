@@ -3,7 +3,7 @@
 use coppice_types::{Decimal, SqlType, Value, temporal};
 
 use super::literal::digits_before_point;
-use super::{char_length_max, common, decimal_type, string_type};
+use super::{char_length_max, common, decimal_type, is_binary_string, string_type};
 use crate::functions::{json, strings};
 use crate::tree::Note;
 use crate::{Error, Expr, Op, Result};
@@ -104,6 +104,16 @@ impl Expr {
         }
         let ty = decimal_type(self.whole_digits(), 0);
         self.before_widening().clone().cast(&ty)
+    }
+
+    /// Whether strings that are put together give bytes. They do if one is bytes, unless those are all constants
+    /// and a text column outranks them, as in `CONCAT(name, CHAR(10))`.
+    pub(crate) fn meet_as_bytes<'a>(strings: impl Iterator<Item = &'a Self> + Clone) -> bool {
+        let has_text_column = || strings.clone().any(|string| string.ty().is_text() && !string.is_constant());
+        let reads_as_text = |bytes: &Self| {
+            bytes.as_literal().and_then(Value::as_bytes).is_some_and(|bytes| str::from_utf8(bytes).is_ok())
+        };
+        strings.clone().any(|string| is_binary_string(string.ty()) && !(reads_as_text(string) && has_text_column()))
     }
 
     /// Text, or bytes.

@@ -2,6 +2,9 @@
 
 use coppice_types::{IntSize, SqlType};
 
+/// A FLOAT holds every integer of this many digits.
+pub(super) const FLOAT_DIGITS: u8 = 7;
+
 /// The type of a UNION's column, or of a CASE, whose branches have these types.
 pub fn common_type<'a>(types: impl IntoIterator<Item = &'a SqlType>) -> SqlType {
     types.into_iter().fold(SqlType::Null, |common, ty| merged(&common, ty))
@@ -14,7 +17,7 @@ fn merged(left: &SqlType, right: &SqlType) -> SqlType {
         (Null, only) | (only, Null) => only.clone(),
         _ if left == right => left.clone(),
         (Bit(left), Bit(right)) => Bit(*left.max(right)),
-        (Float, other) | (other, Float) if other.is_integer() && whole_digits(other) <= 8 => Float,
+        (Float, other) | (other, Float) if other.is_integer() && whole_digits(other) <= FLOAT_DIGITS => Float,
         (Float | Double, other) | (other, Float | Double) if other.is_numeric() => Double,
         _ if left.is_numeric() && right.is_numeric() => integer_holding(left, right)
             .unwrap_or_else(|| decimal_type(whole_digits(left).max(whole_digits(right)), scale)),

@@ -4,6 +4,8 @@ use coppice_types::{Decimal, SqlType, Value, convert};
 
 use super::narrow::{Narrowed, narrow};
 use super::{common_type, decimal_type, is_binary_string};
+use crate::cast::{reads_settings, to_datetime};
+use crate::function::Function;
 use crate::functions::{choice, json};
 use crate::tree::Note;
 use crate::{Comparison, Error, Expr, Op, Result};
@@ -21,28 +23,35 @@ impl Expr {
         let right = right.adapted_to(&left)?;
         let (left_type, right_type) = (left.ty(), right.ty());
         let is_string = |ty: &SqlType| ty.is_text() || ty.is_binary();
+        let is_time = |ty: &SqlType| matches!(ty, SqlType::Time(_));
         let either = |test: fn(&SqlType) -> bool| test(left_type) || test(right_type);
-        let ty =
-            match (left_type, right_type) {
-                (SqlType::Null, SqlType::Null) => SqlType::Truth,
-                (SqlType::Null, ty) | (ty, SqlType::Null) => ty.clone(),
-                (SqlType::Json, _) | (_, SqlType::Json) => {
-                    return Ok((json::order_key(left.json_value()), json::order_key(right.json_value())));
-                }
-                _ if is_string(left_type) && is_string(right_type) => {
-                    let is_binary = either(is_binary_string);
-                    return Ok((left.string(is_binary), right.string(is_binary)));
-                }
-                _ if left_type.is_temporal() && right_type.is_temporal() => common_type([left_type, right_type]),
-                _ if either(SqlType::is_temporal) && either(is_string) => {
-                    if either(|ty| matches!(ty, SqlType::Time(_))) { SqlType::Time(6) } else { SqlType::DateTime(6) }
-                }
-                _ if left_type.is_integer() && right_type.is_integer() => common_type([left_type, right_type]),
-                (SqlType::Float, SqlType::Float) => SqlType::Float,
-                _ => return Ok(Self::comparable_numbers(left, right)),
-            };
+        let ty = match (left_type, right_type) {
+            (SqlType::Null, SqlType::Null) => SqlType::Truth,
+            (SqlType::Null, ty) | (ty, SqlType::Null) => ty.clone(),
+            (SqlType::Json, _) | (_, SqlType::Json) => {
+                return Ok((json::order_key(left.json_value()), json::order_key(right.json_value())));
+            }
+            _ if [left_type, right_type].iter().all(|ty| is_string(ty) || (is_time(ty) && either(is_string))) => {
+                let is_binary = either(is_binary_string);
+                return Ok((left.string(is_binary), right.string(is_binary)));
+            }
+            _ if left_type.is_temporal() && right_type.is_temporal() => common_type([left_type, right_type]),
+            _ if either(SqlType::is_temporal) && either(is_string) => {
+                let datetime = |operand: Self| {
+                    if is_string(operand.ty()) {
+                        operand.ordered_datetime()
+                    } else {
+                        operand.cast(&SqlType::DateTime(6))
+                    }
+                };
+                return Ok((datetime(left), datetime(right)));
+            }
+            _ if left_type.is_integer() && right_type.is_integer() => common_type([left_type, right_type]),
+            (SqlType::Float, SqlType::Float) => SqlType::Float,
+            _ => return Ok(Self::comparable_numbers(left, right)),
+        };
         let convert = |operand: Self| {
-            let is_alike = operand.ty().arrow() == ty.arrow() && !crate::cast::reads_settings(operand.ty(), &ty);
+            let is_alike = operand.ty().arrow() == ty.arrow() && !reads_settings(operand.ty(), &ty);
             if is_alike { operand } else { operand.cast(&ty) }
         };
         Ok((convert(left), convert(right)))
@@ -78,6 +87,7 @@ impl Expr {
             SqlType::Date | SqlType::DateTime(_) | SqlType::Timestamp(_) => {
                 let local = match converted(&SqlType::DateTime(6)) {
                     _ if self.ty().is_temporal() => self,
+                    _ if self.spells_offset() => self.cast(&SqlType::DateTime(6)),
                     Some(literal) => literal,
                     None if !is_text => return Ok(self),
                     None => self.checked_datetime(ty)?,
@@ -90,7 +100,11 @@ impl Expr {
                 }
             }
             _ if other.is_constant() => self,
-            SqlType::Time(_) if !self.ty().is_temporal() => converted(&SqlType::Time(6)).unwrap_or(self),
+            // Beside any other time than a column, a string is compared as a string.
+            SqlType::Time(_) if !self.ty().is_temporal() && other.as_column().is_some() => match self.as_literal() {
+                None if is_text => self.cast(&SqlType::Time(6)),
+                _ => converted(&SqlType::Time(6)).unwrap_or(self),
+            },
             SqlType::Year if is_text || self.ty().is_integer() => converted(ty).unwrap_or(self),
             // Doubles would hold neighbouring BIGINTs equal.
             _ if is_text && (ty.is_integer() || matches!(ty, SqlType::Decimal { .. })) => {
@@ -99,6 +113,15 @@ impl Expr {
             }
             _ => self,
         })
+    }
+
+    /// Text as a datetime to compare. What is none comes before all that are, as MySQL's zero date does.
+    fn ordered_datetime(self) -> Self {
+        static ORDERED: Function = Function::internal("ordered_datetime", |call| {
+            Ok(Value::DateTime(to_datetime(call.value(0), call.settings)?.unwrap_or(i64::MIN)))
+        })
+        .tolerant();
+        ORDERED.node(vec![self], SqlType::DateTime(6))
     }
 
     /// Text as a datetime. A literal that is none is refused, since it could match no row.

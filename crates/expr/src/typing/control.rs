@@ -2,7 +2,8 @@
 
 use coppice_types::SqlType;
 
-use super::{common_type, decimal_type};
+use super::common::FLOAT_DIGITS;
+use super::{char_length_max, common_type, decimal_type, string_type};
 use crate::functions::choice;
 use crate::{Comparison, Expr, Op, Result};
 
@@ -12,7 +13,10 @@ impl Expr {
         let (conditions, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         results.push(otherwise.unwrap_or_else(Self::null));
         Self::choose_among(results, |results, ty| {
-            let mut conditions = conditions.into_iter().map(Self::condition);
+            let mut conditions = conditions.into_iter().map(|when| {
+                // Here alone MySQL reads JSON as a number, so that `false` is false.
+                if *when.ty() == SqlType::Json { when.numeric() } else { when }.condition()
+            });
             let mut args: Vec<_> =
                 results.into_iter().flat_map(|result| conditions.next().into_iter().chain([result])).collect();
             if args.len() == 1 { args.remove(0) } else { Self::node(Op::Case, args, ty) }
@@ -40,12 +44,19 @@ impl Expr {
         build(results.into_iter().map(|result| result.cast(&ty)).collect(), ty)
     }
 
-    /// As `common_type`, but an integer literal counts for its own digits alone.
+    fn fits_float(&self) -> bool {
+        matches!(self.ty(), SqlType::Float | SqlType::Null)
+            || (self.ty().is_integer() && self.whole_digits() <= FLOAT_DIGITS)
+    }
+
+    /// As `common_type`, but knowing literals: an integer counts for its own digits, and bytes may yield to text.
     fn type_holding(results: &[Self]) -> SqlType {
         match common_type(results.iter().map(Self::ty)) {
             SqlType::Decimal { scale, .. } => {
                 decimal_type(results.iter().map(Self::whole_digits).max().unwrap_or(0), scale)
             }
+            SqlType::Double if results.iter().all(Self::fits_float) => SqlType::Float,
+            ty if ty.is_binary() && !Self::meet_as_bytes(results.iter()) => string_type(char_length_max(&ty), false),
             ty => ty,
         }
     }

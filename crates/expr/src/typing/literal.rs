@@ -76,6 +76,9 @@ impl Expr {
                 let time = temporal::parse_time(text).filter(|(micros, _)| micros.abs() <= temporal::TIME_MICROS_MAX);
                 ("TIME", time.map(|(micros, digits)| (Value::Time(micros), SqlType::Time(digits))))
             }
+            (_, Some(parsed)) if parsed.has_offset => {
+                return Ok(Self::literal(text).cast(&SqlType::DateTime(parsed.fraction_digits)));
+            }
             (_, parsed) => {
                 let datetime = parsed.filter(|parsed| parsed.has_time);
                 ("DATETIME", datetime.map(|at| (Value::DateTime(at.micros), SqlType::DateTime(at.fraction_digits))))

@@ -11,6 +11,10 @@ impl Expr {
         match self.ty() {
             SqlType::Truth => self,
             SqlType::Null => Self::typed_literal(Value::Null, SqlType::Truth),
+            SqlType::Json => {
+                let [document, zero] = [self, Self::literal(0_i64)].map(|value| value.json_value().sort_key());
+                Self::compare_alike(Comparison::NotEq, document, zero)
+            }
             ty => {
                 let number = if ty.is_numeric() { self.unrounded() } else { self.numeric() };
                 let zero = Self::literal(0_i64).cast(number.ty());

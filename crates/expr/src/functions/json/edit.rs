@@ -40,14 +40,14 @@ pub(in crate::functions) static FUNCTIONS: [Function; 11] = [
     editing!("json_array_append", append),
     editing!("json_array_insert", insert),
     Function::new("json_remove", &[Document, Text], Returns::Json, remove).repeating(1).fallible(),
-    Function::new("json_merge_preserve", &[Document, Document], Returns::Json, |call| merge(call, preserve))
+    Function::new("json_merge_preserve", &[Document, Document], Returns::Json, merge_preserving)
         .repeating(1)
         .fallible(),
-    Function::new("json_merge", &[Document, Document], Returns::Json, |call| merge(call, preserve))
+    Function::new("json_merge", &[Document, Document], Returns::Json, merge_preserving).repeating(1).fallible(),
+    Function::new("json_merge_patch", &[Document, Document], Returns::Json, merge_patches)
         .repeating(1)
-        .fallible(),
-    Function::new("json_merge_patch", &[Document, Document], Returns::Json, |call| merge(call, patch))
-        .repeating(1)
+        .sees_nulls()
+        .nullable()
         .fallible(),
 ];
 
@@ -129,12 +129,24 @@ fn remove(call: &Call<'_>) -> Result<Value> {
     Ok(json::to_text(&document).into())
 }
 
-fn merge(call: &Call<'_>, combine: fn(&mut Json, Json)) -> Result<Value> {
+fn merge_preserving(call: &Call<'_>) -> Result<Value> {
     let mut document = parse(call.text(0))?;
     for index in 1..call.count() {
-        combine(&mut document, parse(call.text(index))?);
+        preserve(&mut document, parse(call.text(index))?);
     }
     Ok(json::to_text(&document).into())
+}
+
+/// A patch that is no object replaces all before it, even what is unknown.
+fn merge_patches(call: &Call<'_>) -> Result<Value> {
+    let mut document = call.value(0).as_str().map(parse).transpose()?;
+    for change in &call.values[1..] {
+        match (&mut document, change.as_str().map(parse).transpose()?) {
+            (Some(document), Some(change)) => patch(document, change),
+            (_, change) => document = change.filter(|change| !change.is_object()),
+        }
+    }
+    Ok(document.as_ref().map(json::to_text).into())
 }
 
 fn preserve(target: &mut Json, mut addition: Json) {

@@ -126,7 +126,7 @@ fn contains(target: &Json, candidate: &Json) -> bool {
         }
         (Json::Array(present), _) => items(candidate)
             .iter()
-            .all(|wanted| present.iter().any(|item| item.is_array() == wanted.is_array() && contains(item, wanted))),
+            .all(|wanted| present.iter().any(|item| (item.is_array() || !wanted.is_array()) && contains(item, wanted))),
         _ => key_of(target) == key_of(candidate),
     }
 }
