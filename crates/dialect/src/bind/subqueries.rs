@@ -13,7 +13,7 @@ use crate::rewrite::Decorrelator;
 pub(super) enum Deferred {
     /// The placeholder's arguments are the `outer` columns that it reads, and then the row that it is compared with.
     Subquery {
-        plan: Plan,
+        plan: Box<Plan>,
         outer: Vec<Field>,
         usage: Usage,
     },
@@ -92,7 +92,7 @@ impl Binder<'_> {
         };
         let outer = plan.free_columns();
         let operands = outer.iter().map(Field::expr).chain(row).collect();
-        Ok(self.defer(Deferred::Subquery { plan, outer, usage }, operands, ty, nullable))
+        Ok(self.defer(Deferred::Subquery { plan: Box::new(plan), outer, usage }, operands, ty, nullable))
     }
 
     pub(super) fn dependent_join(

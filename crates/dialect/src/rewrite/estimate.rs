@@ -1,8 +1,7 @@
 //! Guesses how many rows a plan gives, from the tables' statistics. A bad guess costs time, never a wrong row.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use coppice_expr::{Comparison, Expr, Op};
 use coppice_table::Statistics;
@@ -16,18 +15,21 @@ const UNKNOWN_SHARE: f64 = 0.3;
 const LIKE_SHARE: f64 = 0.1;
 const VIRTUAL_TABLE_ROWS: f64 = 10_000.0;
 
+/// A slot, and a position in its table.
+type Place = (usize, usize);
+
 pub struct Estimator {
     tables: Vec<TableData>,
     /// The size of each shared plan so far.
     pub shared_rows: Vec<f64>,
-    /// The slot and position of each column that comes straight from a table.
-    origins: HashMap<usize, (usize, usize)>,
-    statistics: RefCell<HashMap<(usize, usize), Option<Arc<Statistics>>>>,
+    /// Of each column that comes straight from a table.
+    origins: HashMap<usize, Place>,
+    statistics: Mutex<HashMap<Place, Option<Arc<Statistics>>>>,
 }
 
 impl Estimator {
     pub(super) fn new(tables: Vec<TableData>) -> Self {
-        Self { tables, shared_rows: Vec::new(), origins: HashMap::new(), statistics: RefCell::default() }
+        Self { tables, shared_rows: Vec::new(), origins: HashMap::new(), statistics: Mutex::default() }
     }
 
     /// Learns where the columns of `plan` come from.
@@ -43,7 +45,7 @@ impl Estimator {
     pub(super) fn statistics(&self, expr: &Expr) -> Option<Arc<Statistics>> {
         let (slot, position) = *self.origins.get(&expr.compared_column()?)?;
         let TableData::Stored(table) = &self.tables[slot] else { return None };
-        let mut known = self.statistics.borrow_mut();
+        let mut known = self.statistics.lock().unwrap_or_else(PoisonError::into_inner);
         known.entry((slot, position)).or_insert_with(|| table.statistics(position).ok().map(Arc::new)).clone()
     }
 

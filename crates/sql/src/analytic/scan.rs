@@ -1,0 +1,229 @@
+//! Reads stored tables, virtual tables and shared rows.
+
+use std::future::ready;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use coppice_dialect::bind::TableData;
+use coppice_dialect::plan::{Field, IdSet, Node, Plan, SortKey, Source};
+use coppice_expr::Expr;
+use coppice_table::{Batch, Scan, ScanFilter, Table};
+use datafusion::error::Result;
+use futures::future::join_all;
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
+
+use super::carried;
+use super::conditions::scan_filters;
+use super::expression::position_of;
+use super::lower::{CORES, Lowered, Lowering, Wanted, layout_of, schema_of};
+use super::operator::{Batches, operator, record_batch, yielding};
+use super::stages::spawned;
+
+/// Fewer rows are not worth a second thread, and on one their results come in a steady order.
+const ROWS_PER_PARTITION_MIN: u64 = 16_384;
+/// Up to this size a table whose runs overlap is merged into key order even for a filtered scan that need not be.
+const MERGED_ROWS_MAX: u64 = 200_000;
+/// About a row group.
+const BATCHES_AHEAD: usize = 8;
+
+/// The columns that one scan gives.
+#[derive(Clone)]
+struct Columns {
+    positions: Vec<usize>,
+    layout: Vec<usize>,
+    schema: SchemaRef,
+}
+
+impl Columns {
+    fn new(scan: &Plan, wanted: &IdSet) -> Self {
+        let Node::Scan { positions, .. } = &scan.node else { unreachable!("the caller matched it") };
+        let columns = positions.iter().zip(&scan.columns).filter(|(_, field)| wanted.contains(&field.id));
+        let (positions, fields): (_, Vec<&Field>) = columns.unzip();
+        Self { positions, layout: layout_of(fields.iter().copied()), schema: schema_of(fields) }
+    }
+
+    fn stream<E: std::error::Error + Send + Sync + 'static>(
+        &self,
+        batches: Result<impl Iterator<Item = Result<Batch, E>> + Send + 'static, E>,
+    ) -> Batches {
+        let schema = self.schema.clone();
+        let convert = move |batch: Result<Batch, E>| {
+            batch.map_err(carried).and_then(|batch| record_batch(&schema, batch.columns, batch.row_count))
+        };
+        match batches {
+            Ok(batches) => stream::iter(batches.map(convert)).boxed(),
+            Err(error) => stream::iter([Err(carried(error))]).boxed(),
+        }
+    }
+
+    /// Even a part that gives no rows is a chance to stop the query.
+    fn read_part(&self, scan: &Scan, part: usize) -> Batches {
+        let pause = stream::once(tokio::task::coop::consume_budget()).filter_map(|()| ready(None));
+        self.stream(scan.read_part(part)).chain(pause).boxed()
+    }
+}
+
+fn partitions_for(rows: u64) -> usize {
+    (rows / ROWS_PER_PARTITION_MIN).clamp(1, *CORES as u64) as usize
+}
+
+fn read_by(conditions: &[Expr]) -> IdSet {
+    conditions.iter().flat_map(Expr::columns).collect()
+}
+
+impl Lowering {
+    /// The rows of `scan` for which `conditions` hold.
+    pub fn scan(&self, scan: &Plan, conditions: &[Expr], wanted: Wanted) -> Result<Lowered> {
+        let Node::Scan { source, positions } = &scan.node else { unreachable!("the caller matched it") };
+        let conditions = Expr::and(conditions.iter().map(|condition| self.folded(condition)));
+        let conditions = if conditions == Expr::boolean(true) { &[] } else { conditions.conjuncts() };
+        let columns = Columns::new(scan, &(&wanted.columns | &read_by(conditions)));
+        let input = match *source {
+            Source::Shared(index) => self.shared_rows(index, columns, wanted.is_ordered),
+            Source::Table(slot) => match &self.tables[slot] {
+                TableData::Stored(table) => return self.stored(scan, slot, table, conditions, wanted),
+                TableData::Virtual(table) => {
+                    let ids = layout_of(&scan.columns);
+                    let hints = conditions.iter().filter(|condition| !condition.is_volatile());
+                    let hints: Vec<_> =
+                        hints.map(|hint| hint.map_columns(|id| positions[position_of(id, &ids)])).collect();
+                    let table = table.clone();
+                    self.leaf(slot, "", columns, 1, move |columns| {
+                        columns.stream(table.read(&columns.positions, &hints))
+                    })
+                }
+            },
+        };
+        self.filter(input, conditions, &wanted.columns)
+    }
+
+    /// `input` in the order of `keys`, if the table's own order serves.
+    pub fn scan_in_key_order(&self, input: &Plan, keys: &[SortKey], wanted: &Wanted) -> Result<Option<Lowered>> {
+        let scan = if matches!(input.node, Node::Filter(_)) { &input.inputs[0] } else { input };
+        let Node::Scan { source: Source::Table(slot), positions } = &scan.node else { return Ok(None) };
+        let TableData::Stored(table) = &self.tables[*slot] else { return Ok(None) };
+        let is_key = |(key, position): (&SortKey, usize)| {
+            !key.descending
+                && key.expr.as_column().and_then(|id| scan.position(id)).map(|column| positions[column])
+                    == Some(position)
+        };
+        let is_filtered = matches!(input.node, Node::Filter(_));
+        if !keys.iter().zip(table.schema().key_positions()).all(is_key)
+            || (is_filtered && !can_read_in_key_order(table)?)
+        {
+            return Ok(None);
+        }
+        self.lower(input, Wanted { columns: wanted.columns.clone(), is_ordered: true, filters: Vec::new() }).map(Some)
+    }
+
+    fn leaf(
+        &self,
+        slot: usize,
+        details: &str,
+        columns: Columns,
+        partitions: usize,
+        read: impl Fn(&Columns) -> Batches + Send + Sync + 'static,
+    ) -> Lowered {
+        let table = &self.slots[slot];
+        let name = |(position, id): (&usize, &usize)| {
+            format!("{}#{id}", table.schema.columns.get(*position).map_or("", |column| &column.name))
+        };
+        let names: Vec<_> = columns.positions.iter().zip(&columns.layout).map(name).collect();
+        let details = format!("{} [{}]{details}", table.name, names.join(", "));
+        let (schema, layout) = (columns.schema.clone(), columns.layout.clone());
+        Lowered {
+            operators: operator(("Scan", details), Vec::new(), schema, partitions, move |_, _, _| Ok(read(&columns))),
+            layout,
+        }
+    }
+
+    fn stored(&self, scan: &Plan, slot: usize, table: &Table, conditions: &[Expr], wanted: Wanted) -> Result<Lowered> {
+        let rows = table.estimated_rows().map_err(carried)?;
+        let is_merged =
+            wanted.is_ordered && (conditions.is_empty() || rows <= MERGED_ROWS_MAX) && !has_ordered_parts(table)?;
+        let is_pushed = |condition: &Expr| {
+            !is_merged
+                && !condition.is_constant()
+                && !condition.is_volatile()
+                && !condition.can_fail(self.settings.strict)
+        };
+        let (pushed, left): (Vec<_>, Vec<_>) = conditions.iter().cloned().partition(is_pushed);
+        let columns = Columns::new(scan, &(&wanted.columns | &read_by(&left)));
+        let table = table.clone();
+        if is_merged {
+            let input = self.leaf(slot, ", in key order", columns, 1, move |columns| {
+                columns.stream(table.sorted_batches(&columns.positions))
+            });
+            return self.filter(input, &left, &wanted.columns);
+        }
+        let all = Columns::new(scan, &scan.ids());
+        let position = |id: usize| all.positions[position_of(id, &all.layout)];
+        let mut details: String = pushed.iter().map(|condition| format!(", where {condition}")).collect();
+        details.extend(wanted.filters.iter().map(|filter| format!(", {filter}")));
+        let filters = scan_filters(pushed.iter().map(|condition| condition.map_columns(position)), self.settings);
+        let key = table.schema().key_positions()[0];
+        let is_reversed = wanted.filters.iter().any(|filter| filter.wants_greatest() && position(filter.column) == key);
+        let late: Vec<_> = wanted.filters.iter().map(|filter| filter.at(position(filter.column))).collect();
+        let positions = columns.positions.clone();
+        // The first partition to be polled opens the scan for all, once the joins above have built their tables.
+        let opened = async move {
+            let filters: Vec<Arc<dyn ScanFilter>> =
+                filters.into_iter().chain(join_all(late).await.into_iter().flatten()).collect();
+            table.scan(&positions, filters).map(Arc::new).map_err(Arc::new)
+        };
+        let (opened, next_part, is_ordered) =
+            (opened.boxed().shared(), Arc::new(AtomicUsize::new(0)), wanted.is_ordered);
+        let input =
+            self.leaf(slot, &details, columns, if is_ordered { 1 } else { partitions_for(rows) }, move |columns| {
+                let (columns, next_part) = (columns.clone(), next_part.clone());
+                let read = move |scan: Arc<Scan>| {
+                    let count = scan.part_count();
+                    let parts = std::iter::from_fn(move || {
+                        Some(next_part.fetch_add(1, Ordering::Relaxed)).filter(|part| *part < count)
+                    });
+                    let schema = columns.schema.clone();
+                    let parts = stream::iter(parts)
+                        .map(move |part| columns.read_part(&scan, if is_reversed { count - 1 - part } else { part }));
+                    if is_ordered && count > 1 {
+                        parts
+                            .map(move |part| ready(spawned(yielding(schema.clone(), part), BATCHES_AHEAD)))
+                            .buffered(*CORES)
+                            .flatten()
+                            .boxed()
+                    } else {
+                        parts.flatten().boxed()
+                    }
+                };
+                opened.clone().map_err(carried).map_ok(read).try_flatten_stream().boxed()
+            });
+        self.filter(input, &left, &wanted.columns)
+    }
+
+    fn shared_rows(&self, index: usize, columns: Columns, is_ordered: bool) -> Lowered {
+        let batches = self.shared[index].clone();
+        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        let partitions = if is_ordered { 1 } else { partitions_for(rows) };
+        let (schema, layout) = (columns.schema.clone(), columns.layout.clone());
+        let operators =
+            operator(("Scan", format!("shared {index}")), Vec::new(), schema, partitions, move |_, partition, _| {
+                let pick = |batch: &RecordBatch| {
+                    let picked = columns.positions.iter().map(|position| batch.column(*position).clone());
+                    record_batch(&columns.schema, picked.collect(), batch.num_rows())
+                };
+                Ok(stream::iter(batches.iter().skip(partition).step_by(partitions).map(pick).collect::<Vec<_>>())
+                    .boxed())
+            });
+        Lowered { operators, layout }
+    }
+}
+
+fn has_ordered_parts(table: &Table) -> Result<bool> {
+    Ok(table.scan(&[], Vec::new()).map_err(carried)?.is_in_key_order())
+}
+
+/// Whether an ordered scan with filters gives key order.
+fn can_read_in_key_order(table: &Table) -> Result<bool> {
+    Ok(table.estimated_rows().map_err(carried)? <= MERGED_ROWS_MAX || has_ordered_parts(table)?)
+}
