@@ -86,6 +86,8 @@ pub enum Error {
     NoCommonAncestor,
     #[error("commit {0} does not have exactly one parent")]
     NotOneParent(String),
+    #[error("table '{0}' has no primary key, so its rows have no identity to follow")]
+    Keyless(String),
     #[error("no stash entry {0}")]
     UnknownStash(String),
 }

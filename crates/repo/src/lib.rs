@@ -4,6 +4,7 @@
 //! no lock. Nothing here parses SQL: a `Host` evaluates CHECK constraints.
 #![forbid(unsafe_code)]
 
+mod blame;
 mod commit;
 mod constraints;
 mod delta;
@@ -15,6 +16,7 @@ mod history;
 mod host;
 mod merge_roots;
 mod operations;
+mod patch;
 mod reflog;
 mod repository;
 mod revision;
@@ -23,6 +25,7 @@ mod snapshot;
 mod transaction;
 mod working_set;
 
+pub use blame::Blame;
 pub use commit::{Commit, Identity, Signature};
 pub use constraints::{Rule, Violation};
 pub use coppice_codec::Compression;
@@ -32,10 +35,11 @@ pub use delta::{StatusEntry, TableDelta};
 pub use draft::Draft;
 pub use error::{Error, Result};
 pub use graph::Log;
-pub use history::Blame;
+pub use history::TableHistory;
 pub use host::Host;
 pub use merge_roots::{MergedRoot, SchemaClash, Unresolved};
 pub use operations::{CommitOptions, FastForward, MergeOptions, MergeOutcome, ResetMode, Staging, Stash, Tag};
+pub use patch::SchemaStatements;
 pub use reflog::ReflogEntry;
 pub use repository::{GcOptions, Repository};
 pub use revision::{Range, Revision};

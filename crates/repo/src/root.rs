@@ -72,6 +72,11 @@ impl Slot {
         self.stored.id
     }
 
+    /// `None` if the table has changed since it was saved.
+    pub fn chunk(&self) -> Option<&Chunk> {
+        self.stored.chunk.as_ref()
+    }
+
     pub fn parents(&self) -> &[String] {
         &self.stored.parents
     }

@@ -104,6 +104,11 @@ impl Diff {
             && (self.is_keyless() || from.shape.key.iter().zip(&to.shape.key).all(is_paired))
     }
 
+    /// Whether no row of the later version has a counterpart in the earlier one to be compared with.
+    pub fn adds_every_row(&self) -> bool {
+        self.trees[0].stored_row_count() == 0 || !self.matches_rows()
+    }
+
     fn is_keyless(&self) -> bool {
         let shape = &self.trees[1].shape;
         matches!(shape.key.as_slice(), [position] if shape.fields[*position].id == ColumnId::ROW_NUMBER)

@@ -64,6 +64,25 @@ impl State {
     }
 }
 
+/// What a table's own chunk holds.
+pub(crate) struct Outline {
+    id: TableId,
+    counters: (u64, u64),
+    pub schema: Chunk,
+    /// For the rows and then each index: the runs, and whether they are settled.
+    pub trees: Vec<Vec<(Chunk, bool)>>,
+}
+
+impl Outline {
+    pub fn read(chunk: &Chunk) -> Result<Self> {
+        Ok(chunk.decode(kind::TABLE, |input, children| {
+            let (id, counters, schema) = (TableId(input.word()?), (input.number()?, input.number()?), children.one()?);
+            let trees = input.list(|input| input.list(|input| Ok((children.one()?, input.flag()?))))?;
+            Ok(Self { id, counters, schema, trees })
+        })?)
+    }
+}
+
 /// Identity and storage.
 impl Table {
     pub fn create(schema: Schema) -> Result<Self> {
@@ -78,6 +97,10 @@ impl Table {
 
     pub fn id(&self) -> TableId {
         self.0.id
+    }
+
+    pub fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// The same `Arc` until the schema changes.
@@ -111,10 +134,7 @@ impl Table {
     }
 
     pub fn load(chunk: &Chunk) -> Result<Self> {
-        let (id, counters, schema, trees) = chunk.decode(kind::TABLE, |input, children| {
-            let (id, counters, schema) = (TableId(input.word()?), (input.number()?, input.number()?), children.one()?);
-            Ok((id, counters, schema, input.list(|input| input.list(|input| Ok((children.one()?, input.flag()?))))?))
-        })?;
+        let Outline { id, counters, schema, trees } = Outline::read(chunk)?;
         let mut state = State::empty(id, schema.decode(kind::SCHEMA, |input, _| read_schema(input))?);
         if trees.len() != state.trees().count() {
             return Err(chunk.damaged("its indexes are not those of its schema").into());

@@ -1,0 +1,49 @@
+//! The SQL that turns one version of a table into another. TIMESTAMP values are written in UTC.
+
+mod rows;
+mod schema;
+
+use coppice_table::{Diff, Table};
+
+use crate::{Result, TableDelta};
+
+/// Each statement ends with a semicolon.
+#[derive(Default)]
+pub struct SchemaStatements {
+    /// What makes room for the new rows.
+    pub before_rows: Vec<String>,
+    /// What the old rows might not satisfy: narrower types, NOT NULL, new keys and constraints.
+    pub after_rows: Vec<String>,
+}
+
+impl TableDelta {
+    /// A table whose primary key changed is dropped and made again.
+    pub fn schema_statements(&self) -> Result<SchemaStatements> {
+        if let Some((from, to)) = self.altered_in_place()? {
+            return Ok(schema::alterations(from, to));
+        }
+        let drop = self.from.iter().map(|(name, _)| format!("DROP TABLE {};", coppice_types::quote_identifier(name)));
+        let create = self.to.iter().map(|(name, table)| table.create_statement(name) + ";");
+        Ok(SchemaStatements { before_rows: drop.chain(create).collect(), after_rows: Vec::new() })
+    }
+
+    /// The INSERT, UPDATE and DELETE statements to run between the two halves of `schema_statements`.
+    pub fn data_statements(&self) -> Result<Box<dyn Iterator<Item = Result<String>> + Send>> {
+        let Some((name, to)) = &self.to else { return Ok(Box::new(std::iter::empty())) };
+        let diff = match self.altered_in_place()? {
+            Some(((_, from), _)) if from.schema().columns == to.schema().columns => self.diff()?,
+            Some(((_, from), _)) => Diff::new(Some(&schema::with_columns_of(from, to.schema())?), Some(to))?,
+            None => Diff::new(None, Some(to))?,
+        };
+        rows::statements(name, to.schema().clone(), &diff)
+    }
+
+    fn altered_in_place(&self) -> Result<Option<(&Named, &Named)>> {
+        let Some((from, to)) = self.from.as_ref().zip(self.to.as_ref()) else { return Ok(None) };
+        let diff = Diff::new(Some(&from.1.emptied()), Some(&to.1.emptied()))?;
+        let keeps_a_column = diff.pairs().iter().any(|pair| pair.from.and(pair.to).is_some());
+        Ok((diff.matches_rows() && keeps_a_column).then_some((from, to)))
+    }
+}
+
+type Named = (String, Table);
