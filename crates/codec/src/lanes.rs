@@ -1,6 +1,7 @@
-//! Fixed-width output values, and loops over them that the compiler vectorises for the running CPU.
+//! Fixed-width output values, and the map from stored numbers to them.
 
 use arrow_buffer::ArrowNativeType;
+use coppice_simd::append_mapped;
 
 /// An output value of some width. Arithmetic wraps, so one type serves signed and unsigned values alike.
 pub(crate) trait Lane: ArrowNativeType {
@@ -74,52 +75,4 @@ impl<T: Lane> Scale<T> {
             append_mapped(numbers, out, move |number| self.apply(number.into()));
         }
     }
-}
-
-/// Appends `map` of every input.
-#[inline]
-pub(crate) fn append_mapped<A: Copy, T>(inputs: &[A], out: &mut Vec<T>, mut map: impl FnMut(A) -> T) {
-    out.reserve(inputs.len());
-    let slots = out.spare_capacity_mut();
-    vectorised(
-        #[inline(always)]
-        move || {
-            for (slot, &input) in slots.iter_mut().zip(inputs) {
-                slot.write(map(input));
-            }
-        },
-    );
-    // SAFETY: the loop initialised one reserved slot for each input.
-    unsafe { out.set_len(out.len() + inputs.len()) };
-}
-
-/// Runs `work` compiled for AVX2 where the CPU has it. Mark the closure `#[inline(always)]`, or it is compiled only
-/// once, for the baseline. NEON is part of the aarch64 baseline.
-#[inline(always)]
-pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2") {
-        #[target_feature(enable = "avx2,bmi1,bmi2")]
-        fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        // SAFETY: the CPU has the three features.
-        return unsafe { with_avx2(work) };
-    }
-    work()
-}
-
-/// The least and greatest of `values`, unless there are none.
-pub(crate) fn bounds<T: Copy + Ord>(values: &[T]) -> Option<(T, T)> {
-    let first = *values.first()?;
-    Some(vectorised(
-        #[inline(always)]
-        || {
-            let (mut min, mut max) = (first, first);
-            for &value in values {
-                (min, max) = (min.min(value), max.max(value));
-            }
-            (min, max)
-        },
-    ))
 }

@@ -1,10 +1,11 @@
 //! Maps integers and floats to small unsigned numbers, and back: `value = min + step * number`.
 
 use arrow_buffer::NullBuffer;
+use coppice_simd::{append_mapped, bounds, vectorised};
 
 use crate::error::{CodecError, Result, ensure};
 use crate::input::{Input, put_signed, put_varint};
-use crate::lanes::{Lane, Scale, append_mapped, bounds, vectorised};
+use crate::lanes::{Lane, Scale};
 
 /// The values that a column's numbers can stand for.
 #[derive(Clone, Copy, Debug)]

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use coppice_simd::bounds;
+
 use crate::error::{Result, ensure};
 use crate::input::{Input, put_varint};
-use crate::lanes::{Lane, Scale, bounds};
+use crate::lanes::{Lane, Scale};
 use crate::unpack::{NARROW_WIDTH_MAX, WIDE_WIDTH_MAX, Word, number_at, unpack};
 
 /// Numbers are unpacked in blocks of this many, which stay in the first-level cache until they are scaled.

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer};
+use coppice_simd::vectorised;
 
-use crate::lanes::vectorised;
 use crate::page::Validity;
 
 /// The wanted rows of one page: at least one.

@@ -3,12 +3,12 @@
 use std::hint::select_unpredictable;
 
 use arrow_buffer::{Buffer, NullBuffer};
+use coppice_simd::append_mapped;
 
 use crate::Page;
 use crate::error::{CodecError, Result, ensure};
 use crate::fsst::SymbolTable;
 use crate::input::load_padded;
-use crate::lanes::append_mapped;
 use crate::page::{Text, TextPage};
 use crate::selection::Picked;
 use crate::stream::StreamRead;

@@ -3,9 +3,10 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use coppice_simd::vectorised;
+
 use super::{ESCAPE, Symbol, SymbolTable, WORD_BYTES};
 use crate::input::load_padded;
-use crate::lanes::vectorised;
 
 const LONG_SLOTS: usize = 2048;
 const LANES: usize = 4;

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use arrow_buffer::NullBuffer;
+use coppice_simd::vectorised;
 
 use super::number::{DELTA, PACKED, RUNS};
 use super::{CHECKPOINT_SHIFT_MAX, PAGE_BYTES, WrittenPage};
 use crate::input::put_count;
-use crate::lanes::vectorised;
 use crate::packed::{Packed, width_for};
 
 /// Pages are whole blocks of this many rows.

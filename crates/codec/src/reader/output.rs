@@ -6,10 +6,11 @@ use arrow_array::{Array, ArrayRef, BinaryViewArray, StringViewArray, make_array}
 use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
+use coppice_simd::{append_mapped, bounds};
 
 use crate::encode::integer_shape;
 use crate::error::{CodecError, Result, ensure};
-use crate::lanes::{Lane, append_mapped, bounds, with_lane};
+use crate::lanes::{Lane, with_lane};
 use crate::layout::{BAD_CODE, BAD_WIDE_INTEGER, Class, ColumnLayout};
 use crate::numbers::Domain;
 use crate::stream::StreamRead;

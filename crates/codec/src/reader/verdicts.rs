@@ -1,10 +1,10 @@
 //! The result of a filter on a column's distinct values, applied to its codes.
 
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
+use coppice_simd::collect_bits;
 
 use super::output::check_codes;
 use crate::error::Result;
-use crate::lanes::vectorised;
 
 pub(super) struct Verdicts {
     entries: Entries,
@@ -67,21 +67,5 @@ pub(super) fn uniform(passes: bool, count: usize) -> BooleanBuffer {
 }
 
 fn collect(codes: &[u16], passes: impl Fn(u16) -> bool) -> BooleanBuffer {
-    let mut words = vec![0_u64; codes.len().div_ceil(64)];
-    vectorised(
-        #[inline(always)]
-        || {
-            for (word, codes) in words.iter_mut().zip(codes.chunks(64)) {
-                let mut flags = [0_u8; 64];
-                for (flag, &code) in flags.iter_mut().zip(codes) {
-                    *flag = passes(code).into();
-                }
-                // The multiplication gathers the low bits of eight bytes into the top byte.
-                let gather =
-                    |eight: [u8; 8]| (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-                *word = u64::from_ne_bytes(std::array::from_fn(|index| gather(flags.as_chunks().0[index])));
-            }
-        },
-    );
-    BooleanBuffer::new(Buffer::from_vec(words), 0, codes.len())
+    BooleanBuffer::new(Buffer::from_vec(collect_bits(codes, passes)), 0, codes.len())
 }
