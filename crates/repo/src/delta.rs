@@ -1,6 +1,6 @@
 //! Which tables differ between two revisions, and the cheapest way to their rows' diff.
 
-use coppice_table::{Diff, Table};
+use coppice_table::{Diff, DiffCounts, Table};
 
 use crate::{Commit, Error, Result, Revision, Root, Snapshot};
 
@@ -13,6 +13,18 @@ pub struct TableDelta {
     pub from: Option<(String, Table)>,
     pub to: Option<(String, Table)>,
     commits: Option<(Commit, Commit)>,
+}
+
+/// A diff in numbers. Cells include those of key columns.
+pub struct DiffStat {
+    pub counts: DiffCounts,
+    pub rows_unmodified: u64,
+    pub cells_added: u64,
+    pub cells_deleted: u64,
+    pub old_rows: u64,
+    pub new_rows: u64,
+    pub old_cells: u64,
+    pub new_cells: u64,
 }
 
 impl TableDelta {
@@ -75,6 +87,25 @@ impl TableDelta {
 
     pub fn has_data_change(&self) -> Result<bool> {
         Ok(!self.diff()?.is_empty()?)
+    }
+
+    pub fn stat(&self) -> Result<DiffStat> {
+        let size = |table: Option<&Table>| {
+            table.map_or(Ok((0, 0)), |table| table.row_count().map(|rows| (rows, table.schema().columns.len() as u64)))
+        };
+        let ((old_rows, old_width), (new_rows, new_width)) = (size(self.from_table())?, size(self.to_table())?);
+        let counts = self.diff()?.counts()?;
+        let kept_rows = old_rows - counts.removed;
+        Ok(DiffStat {
+            counts,
+            rows_unmodified: kept_rows - counts.modified,
+            cells_added: counts.added * new_width + kept_rows * new_width.saturating_sub(old_width),
+            cells_deleted: counts.removed * old_width + kept_rows * old_width.saturating_sub(new_width),
+            old_rows,
+            new_rows,
+            old_cells: old_rows * old_width,
+            new_cells: new_rows * new_width,
+        })
     }
 
     /// `added`, `dropped`, `renamed` or `modified`.

@@ -31,7 +31,7 @@ pub use constraints::{Rule, Violation};
 pub use coppice_codec::Compression;
 pub use coppice_store::{ChunkId, Collected, Verified};
 pub use coppice_table::{BoxError, Load, LoadCounts, LoadMode, Resolution, Row};
-pub use delta::{StatusEntry, TableDelta};
+pub use delta::{DiffStat, StatusEntry, TableDelta};
 pub use draft::Draft;
 pub use error::{Error, Result};
 pub use graph::Log;

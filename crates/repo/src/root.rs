@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use coppice_store::{Chunk, ChunkId, ChunkWriter, Decoder, Encoder, Node};
 use coppice_table::{Table, TableId};
+use coppice_types::quote_identifier;
 use imbl::OrdMap;
 
 use crate::format::kind;
@@ -16,6 +17,14 @@ pub struct View {
     pub sql: String,
     /// Empty if the view takes the SELECT's names.
     pub columns: Vec<String>,
+}
+
+impl View {
+    pub fn create_statement(&self, name: &str) -> String {
+        let columns: Vec<_> = self.columns.iter().map(|column| quote_identifier(column)).collect();
+        let columns = if columns.is_empty() { String::new() } else { format!(" ({})", columns.join(",")) };
+        format!("CREATE VIEW {}{columns} AS {}", quote_identifier(name), self.sql)
+    }
 }
 
 /// Cheap to clone. Names are case-sensitive, and a table is read when it is first used.

@@ -338,6 +338,15 @@ impl DiffBatch {
         self.keys.len()
     }
 
+    /// `added`, `removed` or `modified`.
+    pub fn kind(&self, row: usize) -> &'static str {
+        match (self.in_from.value(row), self.in_to.value(row)) {
+            (false, _) => "added",
+            (_, false) => "removed",
+            _ => "modified",
+        }
+    }
+
     pub fn key(&self, row: usize) -> &[u8] {
         self.keys.get(row)
     }

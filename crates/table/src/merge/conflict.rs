@@ -45,6 +45,17 @@ pub enum Resolution {
     TheirCells,
 }
 
+impl Resolution {
+    pub fn new(takes_ours: bool, merges_cells: bool) -> Self {
+        match (takes_ours, merges_cells) {
+            (true, false) => Self::Ours,
+            (false, false) => Self::Theirs,
+            (true, true) => Self::OurCells,
+            (false, true) => Self::TheirCells,
+        }
+    }
+}
+
 impl Conflicts {
     pub fn save(&self, writer: &ChunkWriter) -> Result<Chunk> {
         let mut list = Encoder::default();

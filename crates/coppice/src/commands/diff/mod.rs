@@ -1,0 +1,174 @@
+//! `coppice diff` and `coppice show`: which revisions and tables are meant.
+
+mod data;
+mod rows;
+mod tabular;
+
+use std::io::Write;
+
+use coppice_repo::{Error, Range, Revision, Snapshot, TableDelta};
+
+use crate::context::Context;
+use crate::error::{CliError, Result};
+use crate::output::{Decorations, Out, write_commit};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Style {
+    Tabular,
+    Sql,
+    Json,
+    Csv,
+    Parquet,
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Count the changed rows and cells
+    #[arg(long, conflicts_with_all = ["summary", "name_only"])]
+    stat: bool,
+    /// List the changed tables, and how they changed
+    #[arg(long, conflicts_with = "name_only")]
+    summary: bool,
+    /// List the changed tables' names
+    #[arg(long)]
+    name_only: bool,
+    /// Only changes to schemas
+    #[arg(short, long)]
+    schema: bool,
+    /// Only changes to rows
+    #[arg(short, long)]
+    data: bool,
+    /// Only the key and the columns that changed
+    #[arg(long)]
+    skinny: bool,
+    /// Only the rows for which this is true; columns are named to_NAME and from_NAME
+    #[arg(long = "where", value_name = "CONDITION")]
+    condition: Option<String>,
+    /// At most this many rows of each table
+    #[arg(long)]
+    limit: Option<usize>,
+    /// csv and parquet hold one table
+    #[arg(short, long, value_enum, default_value = "tabular", value_name = "FORMAT")]
+    result_format: Style,
+}
+
+impl Options {
+    fn shows_schema(&self) -> bool {
+        self.schema || !self.data
+    }
+
+    fn shows_data(&self) -> bool {
+        self.data || !self.schema
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    options: Options,
+    /// Compare with the staged tables instead of the working ones
+    #[arg(long, visible_alias = "cached")]
+    staged: bool,
+    /// Start from the merge base of the two revisions
+    #[arg(long)]
+    merge_base: bool,
+    /// Swap the two sides
+    #[arg(short = 'R', long)]
+    reverse: bool,
+    /// Exit with 1 if anything differs
+    #[arg(long)]
+    exit_code: bool,
+    /// Up to two revisions or a range [default: STAGED WORKING], then tables
+    #[arg(value_name = "REVISION")]
+    words: Vec<String>,
+    #[arg(last = true, value_name = "TABLE")]
+    tables: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct ShowArgs {
+    #[command(flatten)]
+    options: Options,
+    #[arg(default_value = "HEAD")]
+    revision: String,
+}
+
+pub fn run(mut args: Args, out: &mut Out) -> Result {
+    let (mut from, mut to) = take_revisions(&Context::open()?.snapshot()?, &mut args)?;
+    if args.reverse {
+        std::mem::swap(&mut from, &mut to);
+    }
+    let differs = write_diff(&from, &to, &[args.words, args.tables].concat(), &args.options, out)?;
+    if differs && args.exit_code { Err(CliError::AlreadyShown) } else { Ok(()) }
+}
+
+pub fn show(args: ShowArgs, out: &mut Out) -> Result {
+    let snapshot = Context::open()?.snapshot()?;
+    let commit = snapshot.commit_at(&args.revision)?;
+    if args.options.result_format == Style::Tabular {
+        write_commit(out, &commit, &Decorations::of(&snapshot)?)?;
+    }
+    let parent = commit.parent(0)?.map_or(Ok(Revision::empty()), Revision::of)?;
+    write_diff(&parent, &Revision::of(commit)?, &[], &args.options, out).map(drop)
+}
+
+/// Leaves the words that name tables.
+fn take_revisions(snapshot: &Snapshot, args: &mut Args) -> Result<(Revision, Revision)> {
+    if let Some(range) = args.words.first().and_then(|word| Range::parse(word)) {
+        let ends = snapshot.diff_ends(&Range { is_symmetric: range.is_symmetric || args.merge_base, ..range })?;
+        args.words.remove(0);
+        return Ok(ends);
+    }
+    let mut names = Vec::new();
+    let mut known = vec![snapshot.working_root()?.clone(), snapshot.staged_root()?.clone(), snapshot.head()?.root()?];
+    while let Some(word) = args.words.first().filter(|_| names.len() < 2) {
+        match snapshot.revision(word) {
+            Err(Error::UnknownRevision(_)) if known.iter().any(|root| root.contains(word)) => break,
+            revision => known.push(revision?.root),
+        }
+        names.push(args.words.remove(0));
+    }
+    let (default_from, default_to) = if args.staged { ("HEAD", "STAGED") } else { ("STAGED", "WORKING") };
+    let (from, to) =
+        (names.first().map_or(default_from, String::as_str), names.get(1).map_or(default_to, String::as_str));
+    if args.merge_base {
+        let base =
+            snapshot.commit_at(from)?.merge_base(&snapshot.commit_at(names.get(1).map_or("HEAD", String::as_str))?)?;
+        return Ok((Revision::of(base)?, snapshot.revision(to)?));
+    }
+    Ok((snapshot.revision(from)?, snapshot.revision(to)?))
+}
+
+/// A view's name, and its definition on each side.
+type ViewDelta<'a> = (&'a str, [Option<&'a coppice_repo::View>; 2]);
+
+/// Returns whether anything differs.
+fn write_diff(from: &Revision, to: &Revision, tables: &[String], options: &Options, out: &mut Out) -> Result<bool> {
+    if let Some(name) = tables.iter().find(|name| !from.root.contains(name) && !to.root.contains(name)) {
+        return Err(Error::UnknownTable(name.clone()).into());
+    }
+    let is_wanted = |name: &str| tables.is_empty() || tables.iter().any(|table| table == name);
+    let mut deltas = Vec::new();
+    for delta in TableDelta::between(from, to)?.into_iter().filter(|delta| delta.names().any(is_wanted)) {
+        let has_schema_change = delta.has_schema_change() || delta.is_renamed();
+        if (options.shows_schema() && (options.shows_data() || has_schema_change))
+            || (options.shows_data() && delta.has_data_change()?)
+        {
+            deltas.push(delta);
+        }
+    }
+    let names: std::collections::BTreeSet<_> = from.root.views().chain(to.root.views()).map(|(name, _)| name).collect();
+    let views = names.into_iter().map(|name| (name, [from.root.view(name), to.root.view(name)]));
+    let views: Vec<ViewDelta> =
+        views.filter(|(name, [from, to])| from != to && is_wanted(name) && options.shows_schema()).collect();
+    match options.result_format {
+        _ if options.name_only => {
+            let mut names = deltas.iter().map(TableDelta::name).chain(views.iter().map(|(name, _)| *name));
+            names.try_for_each(|name| writeln!(out, "{}", crate::output::visible(name)))?;
+        }
+        _ if options.summary => tabular::write_summary(&deltas, out)?,
+        Style::Tabular => tabular::write(&deltas, &views, options, out)?,
+        _ => data::write(&deltas, &views, options)?,
+    }
+    Ok(!(deltas.is_empty() && views.is_empty()))
+}

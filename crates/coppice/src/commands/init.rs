@@ -1,0 +1,36 @@
+//! `coppice init`
+
+use std::io::Write;
+
+use coppice_repo::Repository;
+
+use crate::config::{self, ConfigFile, DEFAULT_BRANCH, Settings, USER_EMAIL, USER_NAME};
+use crate::error::Result;
+use crate::output::Out;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The name on this repository's commits, if not the global user.name
+    #[arg(long)]
+    name: Option<String>,
+    /// The address on this repository's commits, if not the global user.email
+    #[arg(long)]
+    email: Option<String>,
+    /// The first branch [default: init.defaultbranch, or main]
+    #[arg(short = 'b', long, value_name = "BRANCH")]
+    initial_branch: Option<String>,
+}
+
+pub fn run(args: Args, out: &mut Out) -> Result {
+    let given = [(USER_NAME, args.name), (USER_EMAIL, args.email)];
+    let local: Settings = given.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+    let mut settings = config::settings(None)?;
+    settings.extend(local.clone());
+    let author = config::identity(&settings)
+        .map_err(|error| error.hint("Run `coppice init --name \"Your Name\" --email you@example.com`."))?;
+    let branch = args.initial_branch.as_ref().or(settings.get(DEFAULT_BRANCH)).map_or("main", String::as_str);
+    let folder = std::env::current_dir()?;
+    Repository::init(&folder, &author, branch)?;
+    ConfigFile::local(&folder).write(&local)?;
+    Ok(writeln!(out, "Successfully initialized Coppice repository.")?)
+}

@@ -1,0 +1,123 @@
+//! One module for each command, or family of commands.
+
+mod branch;
+mod checkout;
+mod commit;
+mod config;
+mod conflicts;
+mod diff;
+mod init;
+mod log;
+mod maintenance;
+mod merge;
+mod schema;
+mod stage;
+mod stash;
+mod status;
+mod tag;
+
+use std::io::Write;
+
+use crate::error::Result;
+use crate::output::stdout;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make an empty repository in this folder
+    Init(init::Args),
+    /// Show or change settings
+    Config(config::Args),
+    /// Show which tables have uncommitted changes
+    Status,
+    /// List tables
+    Ls(schema::LsArgs),
+    /// Show tables' definitions
+    #[command(subcommand)]
+    Schema(schema::Command),
+    /// Stage tables' changes for the next commit
+    Add(stage::AddArgs),
+    /// Unstage tables, or move the branch to another commit
+    Reset(stage::ResetArgs),
+    /// Drop tables and stage their removal
+    Rm(stage::RmArgs),
+    /// Drop the tables that were never added
+    Clean(stage::CleanArgs),
+    /// Record the staged changes
+    Commit(commit::Args),
+    /// Show the history of commits
+    Log(log::Args),
+    /// Show a commit and its changes
+    Show(diff::ShowArgs),
+    /// Show the changes between two revisions
+    Diff(diff::Args),
+    /// List, make, rename, protect or delete branches
+    Branch(branch::Args),
+    /// Switch branches, or discard tables' changes
+    Checkout(checkout::Args),
+    /// List, make or delete tags
+    Tag(tag::Args),
+    /// Join another revision's changes into this branch
+    Merge(merge::Args),
+    /// Show the best common ancestor of two commits
+    MergeBase(log::MergeBaseArgs),
+    /// Show or settle a merge's conflicts
+    #[command(subcommand)]
+    Conflicts(conflicts::Command),
+    /// Check rows against their tables' constraints
+    #[command(subcommand)]
+    Constraints(conflicts::ConstraintsCommand),
+    /// Apply one commit's change to this branch
+    CherryPick(merge::ReplayArgs),
+    /// Commit the undoing of earlier commits
+    Revert(merge::ReplayArgs),
+    /// Apply this branch's commits again on top of another
+    Rebase(merge::RebaseArgs),
+    /// Set uncommitted changes aside, or bring them back
+    Stash(stash::Args),
+    /// Show where branches and tags have pointed
+    Reflog(log::ReflogArgs),
+    /// Free the space of data that nothing refers to
+    Gc(maintenance::GcArgs),
+    /// Check every stored byte against its hash
+    Fsck(maintenance::FsckArgs),
+    /// Show the version of Coppice
+    Version,
+}
+
+impl Command {
+    pub fn run(self) -> Result {
+        let out = &mut stdout();
+        let result = match self {
+            Self::Init(args) => init::run(args, out),
+            Self::Config(args) => config::run(args, out),
+            Self::Status => status::run(out),
+            Self::Ls(args) => schema::ls(args, out),
+            Self::Schema(command) => schema::run(command, out),
+            Self::Add(args) => stage::add(args),
+            Self::Reset(args) => stage::reset(args),
+            Self::Rm(args) => stage::rm(args),
+            Self::Clean(args) => stage::clean(args, out),
+            Self::Commit(args) => commit::run(args, out),
+            Self::Log(args) => log::run(args, out),
+            Self::Show(args) => diff::show(args, out),
+            Self::Diff(args) => diff::run(args, out),
+            Self::Branch(args) => branch::run(args, out),
+            Self::Checkout(args) => checkout::run(args, out),
+            Self::Tag(args) => tag::run(args, out),
+            Self::Merge(args) => merge::run(args, out),
+            Self::MergeBase(args) => log::merge_base(args, out),
+            Self::Conflicts(command) => conflicts::run(command, out),
+            Self::Constraints(command) => conflicts::verify(command, out),
+            Self::CherryPick(args) => merge::cherry_pick(args, out),
+            Self::Revert(args) => merge::revert(args, out),
+            Self::Rebase(args) => merge::rebase(args, out),
+            Self::Stash(args) => stash::run(args, out),
+            Self::Reflog(args) => log::reflog(args, out),
+            Self::Gc(args) => maintenance::gc(args, out),
+            Self::Fsck(args) => maintenance::fsck(args, out),
+            Self::Version => Ok(writeln!(out, "coppice version {}", env!("CARGO_PKG_VERSION"))?),
+        };
+        let flushed = out.flush();
+        result.and(flushed.map_err(Into::into))
+    }
+}

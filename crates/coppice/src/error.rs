@@ -1,0 +1,97 @@
+//! Why a command failed, and the next step to take.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use coppice_repo::Error as RepoError;
+
+use crate::output::{ERROR, HINT};
+
+pub type Result<T = (), E = CliError> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub enum CliError {
+    Failed {
+        message: String,
+        hint: Option<String>,
+    },
+    /// The output has said what is wrong.
+    AlreadyShown,
+    /// Whoever reads the output has seen enough, as `head` does.
+    OutputClosed,
+}
+
+impl CliError {
+    pub fn new(message: impl ToString) -> Self {
+        Self::Failed { message: message.to_string(), hint: None }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        match self {
+            Self::Failed { message, .. } => Self::Failed { message, hint: Some(hint.into()) },
+            other => other,
+        }
+    }
+
+    pub fn report(self) -> ExitCode {
+        if let Self::Failed { message, hint } = &self {
+            let hint = hint.as_ref().map(|hint| format!("{HINT}Hint:{HINT:#} {hint}\n")).unwrap_or_default();
+            // There is nowhere left to report a failure to write this.
+            let _ = write!(anstream::stderr(), "{ERROR}Error:{ERROR:#} {message}\n{hint}");
+        }
+        if matches!(self, Self::OutputClosed) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
+}
+
+impl From<io::Error> for CliError {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::BrokenPipe { Self::OutputClosed } else { Self::new(error) }
+    }
+}
+
+impl From<coppice_table::Error> for CliError {
+    fn from(error: coppice_table::Error) -> Self {
+        RepoError::from(error).into()
+    }
+}
+
+impl From<RepoError> for CliError {
+    fn from(error: RepoError) -> Self {
+        Self::Failed { hint: next_step(&error), message: error.to_string() }
+    }
+}
+
+fn next_step(error: &RepoError) -> Option<String> {
+    use coppice_store::Error::{Damaged, MissingChunk, NewerFormat};
+    Some(match error {
+        RepoError::Table(coppice_table::Error::Store(Damaged { .. } | MissingChunk { .. })) => {
+            "`coppice fsck` lists all the damage. Restore the file from a copy.".to_owned()
+        }
+        RepoError::Table(coppice_table::Error::Store(NewerFormat { .. })) => "Use a newer release of Coppice.".to_owned(),
+        RepoError::NoRepository(_) => "Make one with `coppice init`, or change to a repository's folder.".to_owned(),
+        RepoError::UnknownTable(_) => "`coppice ls` lists the tables.".to_owned(),
+        RepoError::UnknownBranch(name) => format!("Make it with `coppice branch {name}`; `coppice branch` lists the branches."),
+        RepoError::UnknownTag(_) => "`coppice tag` lists the tags.".to_owned(),
+        RepoError::UnknownRevision(_) | RepoError::NoSuchAncestor(_) => {
+            "`coppice branch`, `coppice tag` and `coppice log` list the revisions.".to_owned()
+        }
+        RepoError::AmbiguousRevision(_) => "Give more of the hash.".to_owned(),
+        RepoError::InvalidName(_) => r"A name has no spaces, `..` or any of ~^:?*[\, and does not start with `-` or `.`.".to_owned(),
+        RepoError::BranchExists(name) => format!("Switch to it with `coppice checkout {name}`, or choose another name."),
+        RepoError::TagExists(name) => format!("Delete it first with `coppice tag -d {name}`."),
+        RepoError::BranchCheckedOut(_) => "Check out another branch first.".to_owned(),
+        RepoError::BranchNotMerged(name) => format!("Merge it first, or discard its work with `coppice branch -D {name}`."),
+        RepoError::BranchProtected(_) => "Work on another branch (`coppice checkout -b NAME`) and merge that.".to_owned(),
+        RepoError::NothingToCommit => "Stage changes with `coppice add TABLE`, or commit them all with `-A`.".to_owned(),
+        RepoError::EmptyMessage => "Give one with `-m`.".to_owned(),
+        RepoError::UncommittedChanges(_) => "Commit them, or set them aside with `coppice stash`.".to_owned(),
+        RepoError::Unresolved(_) => {
+            "`coppice conflicts cat .` shows them and `coppice conflicts resolve` settles them; `coppice status` tells how to abort.".to_owned()
+        }
+        RepoError::SchemaConflict(_) => "Run `coppice merge --abort`, make the schemas agree, and merge again.".to_owned(),
+        RepoError::InProgress(kind) => format!("Finish it with `coppice {kind} --continue`, or undo it with `coppice {kind} --abort`."),
+        RepoError::NotFastForward => "Merge without `--ff-only`, or rebase the other branch first.".to_owned(),
+        RepoError::UnknownStash(_) => "`coppice stash list` lists the entries.".to_owned(),
+        _ => return None,
+    })
+}
