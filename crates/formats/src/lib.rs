@@ -20,4 +20,4 @@ pub use format::Format;
 pub use notice::Notice;
 pub use options::{DateFormat, DecimalMark, Encoding, Progress, ReadOptions};
 pub use read::{Rows, Source, Target, names_match};
-pub use write::Writer;
+pub use write::{JsonObjects, Writer};

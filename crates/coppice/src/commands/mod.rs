@@ -1,5 +1,6 @@
 //! One module for each command, or family of commands.
 
+mod blame;
 mod branch;
 mod checkout;
 mod commit;
@@ -76,6 +77,8 @@ pub enum Command {
     Stash(stash::Args),
     /// Show where branches and tags have pointed
     Reflog(log::ReflogArgs),
+    /// Show the commit that last changed each row
+    Blame(blame::Args),
     /// Free the space of data that nothing refers to
     Gc(maintenance::GcArgs),
     /// Check every stored byte against its hash
@@ -113,6 +116,7 @@ impl Command {
             Self::Rebase(args) => merge::rebase(args, out),
             Self::Stash(args) => stash::run(args, out),
             Self::Reflog(args) => log::reflog(args, out),
+            Self::Blame(args) => blame::run(args, out),
             Self::Gc(args) => maintenance::gc(args, out),
             Self::Fsck(args) => maintenance::fsck(args, out),
             Self::Version => Ok(writeln!(out, "coppice version {}", env!("CARGO_PKG_VERSION"))?),

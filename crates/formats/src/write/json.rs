@@ -62,3 +62,16 @@ fn write_value(value: &Value, ty: &SqlType, out: &mut Vec<u8>) {
         }
     }
 }
+
+/// Single rows as the objects of a JSON document, for a caller that writes the rest of it.
+pub struct JsonObjects(JsonEncoder);
+
+impl JsonObjects {
+    pub fn new(columns: impl IntoIterator<Item = (String, SqlType)>) -> Self {
+        Self(JsonEncoder::new(columns.into_iter().collect(), true))
+    }
+
+    pub fn write(&self, row: &[Value], out: &mut Vec<u8>) {
+        self.0.row(row, true, out);
+    }
+}

@@ -12,6 +12,7 @@ use rayon::prelude::*;
 
 use self::csv::CsvEncoder;
 use self::json::JsonEncoder;
+pub use self::json::JsonObjects;
 use self::parquet::ParquetEncoder;
 use crate::Format;
 

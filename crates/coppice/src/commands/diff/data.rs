@@ -1,7 +1,122 @@
 //! A diff for programs to read: SQL, JSON, CSV or Parquet.
-use super::{Options, ViewDelta};
-use crate::error::Result;
+
+use std::io::{BufWriter, Write};
+
+use coppice_formats::{Format, JsonObjects, Writer};
 use coppice_repo::TableDelta;
-pub(super) fn write(_deltas: &[TableDelta], _views: &[ViewDelta], _options: &Options) -> Result {
-    Err(crate::error::CliError::new("this format is not written yet"))
+use coppice_types::{quote_identifier, value_at};
+use serde_json::json;
+
+use super::rows::DiffRows;
+use super::{Options, Style, ViewDelta};
+use crate::error::{CliError, Result};
+
+pub(super) fn write(deltas: &[TableDelta], views: &[ViewDelta], options: &Options) -> Result {
+    let out = &mut BufWriter::new(std::io::stdout());
+    let style = options.result_format;
+    if (options.stat && style != Style::Json) || options.skinny || (style == Style::Sql && options.condition.is_some())
+    {
+        return Err(CliError::new("this format does not go with --stat, --skinny or --where").hint("Use `-r tabular`."));
+    }
+    match style {
+        Style::Json => write_json(deltas, views, options, out)?,
+        Style::Csv => write_flat(Format::CSV, deltas, options, out)?,
+        Style::Parquet => write_flat(Format::Parquet, deltas, options, out)?,
+        Style::Sql | Style::Tabular => write_sql(deltas, views, options, out)?,
+    }
+    Ok(out.flush()?)
+}
+
+fn write_sql(deltas: &[TableDelta], views: &[ViewDelta], options: &Options, out: &mut dyn Write) -> Result {
+    for delta in deltas {
+        let schema = Some(delta.schema_statements()?).filter(|_| options.shows_schema());
+        schema.iter().flat_map(|schema| &schema.before_rows).try_for_each(|statement| writeln!(out, "{statement}"))?;
+        for statement in
+            delta.data_statements()?.take(if options.shows_data() { options.limit.unwrap_or(usize::MAX) } else { 0 })
+        {
+            writeln!(out, "{}", statement?)?;
+        }
+        schema.iter().flat_map(|schema| &schema.after_rows).try_for_each(|statement| writeln!(out, "{statement}"))?;
+    }
+    for (name, [from, to]) in views {
+        from.iter().try_for_each(|_| writeln!(out, "DROP VIEW {};", quote_identifier(name)))?;
+        to.iter().try_for_each(|view| writeln!(out, "{};", view.create_statement(name)))?;
+    }
+    Ok(())
+}
+
+fn write_flat(format: Format, deltas: &[TableDelta], options: &Options, out: &mut dyn Write) -> Result {
+    let delta = match deltas {
+        [] => return Ok(()),
+        [delta] => delta,
+        [first, ..] => {
+            let hint = format!("Name one, as in `coppice diff ... -- {}`.", first.name());
+            return Err(CliError::new("several tables differ, and this format holds one").hint(hint));
+        }
+    };
+    let rows = DiffRows::new(delta, options)?;
+    let mut writer = Writer::new(format, rows.flat_columns(), out)?;
+    rows.for_each(|batch| Ok(writer.write_batch(&rows.flatten(batch), batch.row_count())?))?;
+    Ok(writer.finish().map(drop)?)
+}
+
+fn write_json(deltas: &[TableDelta], views: &[ViewDelta], options: &Options, out: &mut dyn Write) -> Result {
+    if options.stat {
+        let stats = deltas.iter().map(|delta| {
+            let stat = delta.stat()?;
+            Ok(json!({"name": delta.name(), "stats": {
+                "rows_added": stat.counts.added,
+                "rows_deleted": stat.counts.removed,
+                "rows_modified": stat.counts.modified,
+                "rows_unmodified": stat.rows_unmodified,
+                "cells_added": stat.cells_added,
+                "cells_deleted": stat.cells_deleted,
+                "cells_modified": stat.counts.cells_modified,
+            }}))
+        });
+        return Ok(writeln!(out, "{}", json!({"tables": stats.collect::<Result<Vec<_>>>()?}))?);
+    }
+    write!(out, r#"{{"tables":["#)?;
+    for (index, delta) in deltas.iter().enumerate() {
+        let schema = Some(delta.schema_statements()?).filter(|_| options.shows_schema());
+        let statements: Vec<_> =
+            schema.into_iter().flat_map(|schema| [schema.before_rows, schema.after_rows]).flatten().collect();
+        let comma = if index > 0 { "," } else { "" };
+        write!(out, r#"{comma}{{"name":{},"schema_diff":{},"data_diff":["#, json!(delta.name()), json!(statements))?;
+        if options.shows_data() {
+            write_json_rows(&DiffRows::new(delta, options)?, out)?;
+        }
+        write!(out, "]}}")?;
+    }
+    let view = |(name, sides): &ViewDelta| {
+        let [from, to] = sides.map(|view| view.map(|view| view.create_statement(name) + ";").unwrap_or_default());
+        json!({"name": name, "from_definition": from, "to_definition": to})
+    };
+    let views = if views.is_empty() {
+        String::new()
+    } else {
+        format!(r#","views":{}"#, json!(views.iter().map(view).collect::<Vec<_>>()))
+    };
+    Ok(writeln!(out, "]{views}}}")?)
+}
+
+fn write_json_rows(rows: &DiffRows, out: &mut dyn Write) -> Result {
+    let objects = rows
+        .schemas
+        .each_ref()
+        .map(|schema| JsonObjects::new(schema.columns.iter().map(|column| (column.name.clone(), column.ty.clone()))));
+    let (mut text, mut comma) = (Vec::new(), "");
+    rows.for_each(|batch| {
+        for row in 0..batch.row_count() {
+            text.clear();
+            for (label, columns, objects) in
+                [(r#"{"from_row":"#, &batch.from, &objects[0]), (r#","to_row":"#, &batch.to, &objects[1])]
+            {
+                text.extend_from_slice(label.as_bytes());
+                objects.write(&columns.iter().map(|column| value_at(column, row)).collect::<Vec<_>>(), &mut text);
+            }
+            write!(out, "{}{}}}", std::mem::replace(&mut comma, ","), String::from_utf8_lossy(&text))?;
+        }
+        Ok(())
+    })
 }
