@@ -6,7 +6,7 @@ use arrow_array::ArrayRef;
 use coppice_types::{ColumnBuilder, SqlType, Value, repeat_value, value_at};
 
 use crate::function::Stability;
-use crate::kernels::Batch;
+use crate::kernels::{Batch, narrow};
 use crate::{Context, Expr, Op, Result};
 
 /// The values of one column or expression over a batch of rows.
@@ -43,6 +43,9 @@ impl Expr {
 
     /// Gives what `eval` gives for each of `rows` rows, and fails only if `eval` fails on one of them.
     pub fn eval_batch(&self, columns: &[Vector], rows: usize, context: &Context<'_>) -> Result<Vector> {
+        if let Some(array) = narrow::evaluate(self, columns, rows, &context.settings) {
+            return Ok(Vector::Array(array));
+        }
         match self.op() {
             Op::Column(index) => Ok(columns[*index].clone()),
             _ if rows == 0 => Ok(Vector::Array(ColumnBuilder::new(self.ty(), 0).finish())),

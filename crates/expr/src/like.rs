@@ -39,6 +39,10 @@ impl<'a> Pattern<'a> {
                 _ => {
                     let Some((pattern, tried)) = retry else { return false };
                     (self, subject) = (pattern, &tried[skip_one(tried)..]);
+                    if let Some(Token::Byte(wanted)) = self.clone().next() {
+                        let Some(at) = memchr::memchr(wanted, subject) else { return false };
+                        subject = &subject[at..];
+                    }
                     retry = Some((self, subject));
                 }
             }
@@ -51,8 +55,11 @@ impl Iterator for Pattern<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<Token> {
-        let mut buffer = [0; 4];
-        let escaped = self.escape.and_then(|escape| self.rest.strip_prefix(escape.encode_utf8(&mut buffer).as_bytes()));
+        let escaped = match self.escape {
+            Some(escape) if escape.is_ascii() => self.rest.strip_prefix(&[escape as u8]),
+            Some(escape) => self.rest.strip_prefix(escape.encode_utf8(&mut [0; 4]).as_bytes()),
+            None => None,
+        };
         let token;
         (token, self.rest) = match (escaped, self.rest) {
             (_, [b'%', rest @ ..]) => (Token::AnyRun, rest),

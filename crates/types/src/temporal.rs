@@ -30,14 +30,15 @@ pub fn days_from_civil(year: i32, month: u32, day: u32) -> Option<i32> {
 /// The year, month and day.
 #[inline]
 pub fn civil_from_days(days: i32) -> (i32, u32, u32) {
-    let days = days.wrapping_add(719_468 + 146_097) as u32;
-    let (era, day_of_era) = (days / 146_097, days % 146_097);
-    let year_of_era = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
-    let day_of_year = day_of_era - (365 * year_of_era + year_of_era / 4 - year_of_era / 100);
-    let month_from_march = (5 * day_of_year + 2) / 153;
-    let month = if month_from_march < 10 { month_from_march + 3 } else { month_from_march - 9 };
-    let year = (year_of_era + era * 400) as i32 - 400 + i32::from(month <= 2);
-    (year, month, day_of_year - (153 * month_from_march + 2) / 5 + 1)
+    // Counted in quarter days from a first of March, each step is one division by a constant.
+    let quarters = (days.wrapping_add(719_468 + 146_097) as u32).wrapping_mul(4) | 3;
+    let (century, quarters) = (quarters / 146_097, (quarters % 146_097) | 3);
+    let (year_of_century, day_of_year) = (quarters / 1461, quarters % 1461 / 4);
+    // The high half is the month from 3 to 14, and the low half the part of it that has passed.
+    let months = 2141 * day_of_year + 197_913;
+    let is_next_year = day_of_year >= 306;
+    let year = (century * 100 + year_of_century) as i32 - 400 + i32::from(is_next_year);
+    (year, (months >> 16) - 12 * u32::from(is_next_year), (months & 0xFFFF) / 2141 + 1)
 }
 
 /// The day of a datetime, and the microseconds since its midnight.

@@ -62,9 +62,9 @@ fn to_whole(function: &'static Function, number: Expr) -> Expr {
 }
 
 impl Direction {
-    #[inline]
-    pub(crate) fn double(self, number: f64, digits: i64) -> f64 {
-        let whole = |number: f64| match self {
+    /// The function that rounds a double to `digits` after the point.
+    pub(crate) fn doubles(self, digits: i64) -> impl Fn(f64) -> f64 {
+        let whole = move |number: f64| match self {
             Self::Nearest => number.round_ties_even(),
             Self::TowardsZero => number.trunc(),
             Self::Down => number.floor(),
@@ -74,7 +74,7 @@ impl Direction {
             small @ ..=38 => Decimal::power_of_ten(small as u32).map_or(1.0, |power| power as f64),
             large => 10_f64.powf(large as f64),
         };
-        match digits {
+        move |number| match digits {
             ..0 if power.is_infinite() => 0.0,
             ..0 => whole(number / power) * power,
             _ if !(number * power).is_finite() => number,
@@ -95,13 +95,13 @@ impl Direction {
             Self::Down => rest < 0,
             Self::Up => rest > 0,
         };
-        quotient + if goes_outwards { number.signum() } else { 0 }
+        quotient + number.signum() * i128::from(goes_outwards)
     }
 }
 
 fn round(call: &Call<'_>, direction: Direction) -> Result<Value> {
     if let Value::Double(number) = call.value(0) {
-        return call.finite(direction.double(*number, call.int(1)));
+        return call.finite(direction.doubles(call.int(1))(*number));
     }
     let result_scale = i64::from(call.ty().scale());
     let digits = call.int(1).clamp(-100, result_scale);
@@ -124,7 +124,7 @@ fn format(mut args: Vec<Expr>) -> Result<Expr> {
 fn grouped_digits(call: &Call<'_>) -> Result<Value> {
     let digits = call.int(1).clamp(0, 30) as usize;
     let plain = match call.value(0) {
-        Value::Double(number) => Direction::Nearest.double(*number, digits as i64).to_string(),
+        Value::Double(number) => Direction::Nearest.doubles(digits as i64)(*number).to_string(),
         _ => call.decimal(0).rescale(call.decimal(0).scale().min(digits as u8)).unwrap_or(call.decimal(0)).to_string(),
     };
     let (sign, unsigned) = plain.split_at(usize::from(plain.starts_with('-')));

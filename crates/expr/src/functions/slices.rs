@@ -57,7 +57,11 @@ impl Units {
 
     #[inline]
     pub fn count(self, bytes: &[u8]) -> usize {
-        if self.is_text && !bytes.is_ascii() { starts(bytes).count() } else { bytes.len() }
+        if self.is_text && !bytes.is_ascii() {
+            bytes.iter().filter(|byte| **byte as i8 >= -0x40).count()
+        } else {
+            bytes.len()
+        }
     }
 
     /// The bytes that the first `count` positions take, or all if there are fewer.
@@ -96,7 +100,8 @@ fn substring(call: &Call<'_>) -> impl Fn(&[u8]) -> &[u8] + use<> {
     let (units, position, count) = (Units::of(call, 0), call.int(1), call.int_or(2, i64::MAX).max(0) as usize);
     move |bytes| {
         let start = match position {
-            1.. => units.head(bytes, position as usize - 1),
+            1 => 0,
+            2.. => units.head(bytes, position as usize - 1),
             _ => units.tail(bytes, position.unsigned_abs() as usize).unwrap_or(bytes.len()),
         };
         let rest = &bytes[start..];

@@ -21,7 +21,7 @@ macro_rules! case_mapping {
             $write(call.bytes(0), call.ty().is_text(), &mut mapped);
             string(call, &mapped)
         })
-        .vectorised(|batch| kernels::rewrite(batch, $write))
+        .vectorised(|batch| kernels::rewrite(batch, |bytes, out| $write(bytes, batch.expr.ty().is_text(), out)))
     };
 }
 
@@ -42,7 +42,9 @@ pub(super) static FUNCTIONS: [Function; 16] = [
     Function::new("space", &[Integer], Returns::Text, |call| repeat(call, b" ", call.int(0))).tolerant(),
     Function::new("lpad", &[Str, Integer, Str], Returns::String, |call| pad(call, true)).tolerant(),
     Function::new("rpad", &[Str, Integer, Str], Returns::String, |call| pad(call, false)).tolerant(),
-    Function::new("replace", &[Str, Str, Str], Returns::String, replace).tolerant(),
+    Function::new("replace", &[Str, Str, Str], Returns::String, replace)
+        .tolerant()
+        .vectorised(|batch| batch.with_constants(0, |call| kernels::rewrite(batch, replacer(call)))),
     Function::new("insert", &[Str, Integer, Integer, Str], Returns::String, insert).tolerant(),
     Function::new(
         "elt",
@@ -155,14 +157,22 @@ fn pad(call: &Call<'_>, on_left: bool) -> Result<Value> {
 }
 
 fn replace(call: &Call<'_>) -> Result<Value> {
-    let (bytes, from) = (call.bytes(0), call.bytes(1));
-    if from.is_empty() {
-        return string(call, bytes);
+    let mut replaced = Vec::with_capacity(call.bytes(0).len());
+    replacer(call)(call.bytes(0), &mut replaced);
+    bounded(call, replaced.len(), || replaced)
+}
+
+/// Stops once the output is too long.
+fn replacer<'a>(call: &Call<'a>) -> impl Fn(&[u8], &mut Vec<u8>) + use<'a> {
+    let (from, to) = (memmem::Finder::new(call.bytes(1)), call.bytes(2));
+    move |mut rest, out| {
+        while let Some(at) = from.find(rest).filter(|_| !from.needle().is_empty() && out.len() <= RESULT_BYTES_MAX) {
+            out.extend_from_slice(&rest[..at]);
+            out.extend_from_slice(to);
+            rest = &rest[at + from.needle().len()..];
+        }
+        out.extend_from_slice(rest);
     }
-    let mut start = 0;
-    let ends = memmem::find_iter(bytes, from).chain([bytes.len()]);
-    let kept: Vec<_> = ends.map(|end| &bytes[std::mem::replace(&mut start, end + from.len())..end]).collect();
-    join(call, &kept, call.bytes(2))
 }
 
 fn insert(call: &Call<'_>) -> Result<Value> {

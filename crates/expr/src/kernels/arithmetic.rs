@@ -1,5 +1,4 @@
-//! Arithmetic on arrays. Decimals are computed from 64-bit operands where they fit, since then no sum or product
-//! can pass 38 digits, and otherwise with checks.
+//! Arithmetic on arrays, one operator at a time.
 
 use arrow_array::ArrayRef;
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer};
@@ -81,14 +80,9 @@ pub(crate) fn sum<const SUBTRACTS: bool>(batch: &Batch<'_>) -> Option<ArrayRef> 
             let scale = batch.expr.ty().scale();
             let left_factor = i128::from(factor(batch.arg_scale(0), scale)?);
             let right_factor = i128::from(factor(batch.arg_scale(1), scale)? * if SUBTRACTS { -1 } else { 1 });
-            let scaled = |number: i128, factor: i128| i128::from(number as i64) * i128::from(factor as i64);
-            let narrow =
-                |left, right| (scaled(left, left_factor) + scaled(right, right_factor), is_wide(left) | is_wide(right));
-            let wide =
+            let add =
                 |left: i128, right: i128| left.checked_mul(left_factor)?.checked_add(right.checked_mul(right_factor)?);
-            batch
-                .zip(batch.nulls(), narrow)
-                .or_else(|| batch.zip(batch.nulls(), |left, right| checked_decimal(wide(left, right))))
+            batch.zip(batch.nulls(), |left, right| checked_decimal(add(left, right)))
         }
         _ => integers(batch, batch.nulls(), |left, right| {
             // Spelled out in bits, since the overflow flag does not vectorise.
@@ -102,6 +96,7 @@ pub(crate) fn multiply(batch: &Batch<'_>) -> Option<ArrayRef> {
     match class(batch) {
         Class::Double => doubles(batch, |left, right| left * right),
         Class::Decimal if batch.arg_scale(0) + batch.arg_scale(1) == batch.expr.ty().scale() => {
+            // No product of two 64-bit numbers passes 38 digits.
             let narrow =
                 |left, right| (i128::from(left as i64) * i128::from(right as i64), is_wide(left) | is_wide(right));
             let wide = |left: i128, right| checked_decimal(left.checked_mul(right));
@@ -181,7 +176,7 @@ pub(crate) fn round(batch: &Batch<'_>, direction: Direction) -> Option<ArrayRef>
     let digits = i64::try_from(batch.constant(1)?.as_integer()?).ok()?;
     let ty = batch.expr.ty();
     match class(batch) {
-        Class::Double => map_doubles(batch, |number| direction.double(number, digits)),
+        Class::Double => map_doubles(batch, direction.doubles(digits)),
         Class::Decimal if digits >= ty.scale().into() => {
             let unit = i128::from(factor(ty.scale(), batch.arg_scale(0))?);
             if ty.is_integer() {

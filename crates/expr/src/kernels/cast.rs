@@ -48,31 +48,31 @@ pub(super) fn cast(batch: &Batch<'_>) -> Option<ArrayRef> {
 }
 
 /// An array of any integer type in 64 bits. A BIGINT UNSIGNED keeps its bits.
-pub(super) fn widened(batch: &Batch<'_>) -> Option<ScalarBuffer<i64>> {
-    fn from<T: ArrowNativeType + Into<i64>>(batch: &Batch<'_>) -> Option<ScalarBuffer<i64>> {
-        Some(batch.values::<T>(0)?.iter().map(|number| (*number).into()).collect())
+pub(super) fn widened(batch: &Batch<'_>, index: usize) -> Option<ScalarBuffer<i64>> {
+    fn from<T: ArrowNativeType + Into<i64>>(batch: &Batch<'_>, index: usize) -> Option<ScalarBuffer<i64>> {
+        Some(batch.values::<T>(index)?.iter().map(|number| (*number).into()).collect())
     }
-    let array = batch.array(0)?;
+    let array = batch.array(index)?;
     match array.data_type() {
         DataType::Boolean => Some(array.as_boolean().values().iter().map(i64::from).collect()),
-        DataType::Int8 => from::<i8>(batch),
-        DataType::Int16 => from::<i16>(batch),
-        DataType::Int32 | DataType::Date32 => from::<i32>(batch),
-        DataType::UInt8 => from::<u8>(batch),
-        DataType::UInt16 => from::<u16>(batch),
-        DataType::UInt32 => from::<u32>(batch),
-        DataType::Int64 | DataType::UInt64 | DataType::Timestamp(..) | DataType::Duration(_) => batch.values(0),
+        DataType::Int8 => from::<i8>(batch, index),
+        DataType::Int16 => from::<i16>(batch, index),
+        DataType::Int32 | DataType::Date32 => from::<i32>(batch, index),
+        DataType::UInt8 => from::<u8>(batch, index),
+        DataType::UInt16 => from::<u16>(batch, index),
+        DataType::UInt32 => from::<u32>(batch, index),
+        DataType::Int64 | DataType::UInt64 | DataType::Timestamp(..) | DataType::Duration(_) => batch.values(index),
         _ => None,
     }
 }
 
 fn from_integers(batch: &Batch<'_>, from: &SqlType, to: &SqlType) -> Option<ArrayRef> {
     fn convert<R: ArrowNativeType>(batch: &Batch<'_>, compute: impl Fn(i64) -> (R, bool)) -> Option<ArrayRef> {
-        batch.finish(unless_declined(widened(batch)?.iter().map(|number| compute(*number)))?, batch.nulls())
+        batch.finish(unless_declined(widened(batch, 0)?.iter().map(|number| compute(*number)))?, batch.nulls())
     }
     let is_unsigned = from.is_unsigned();
     match to.arrow() {
-        DataType::Int64 | DataType::UInt64 => batch.finish(widened(batch)?, batch.nulls()),
+        DataType::Int64 | DataType::UInt64 => batch.finish(widened(batch, 0)?, batch.nulls()),
         DataType::Int32 | DataType::UInt32 => convert(batch, |number| (number as i32, false)),
         DataType::Int16 | DataType::UInt16 => convert(batch, |number| (number as i16, false)),
         DataType::Float64 => {

@@ -29,6 +29,10 @@ pub(super) fn like(batch: &Batch<'_>, escape: Option<char>) -> Option<ArrayRef> 
         if !is_plain {
             return pattern.matches(subject, is_text);
         }
+        // Most rows differ in the last byte, which is quicker to test than a call of memcmp.
+        if suffix.last().is_some_and(|last| subject.last() != Some(last)) {
+            return false;
+        }
         let between = subject.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix));
         let after = |rest, run: &Finder<'_>| Some(<[u8]>::split_at(rest, run.find(rest)? + run.needle().len()).1);
         between.and_then(|between| inner.iter().try_fold(between, after)).is_some()

@@ -72,7 +72,7 @@ pub(super) fn in_list(batch: &Batch<'_>) -> Option<ArrayRef> {
         let first = tests.next()??;
         return tests.try_fold(first, |so_far, test| or_kleene(&so_far, &test?).ok()).map(shared);
     };
-    let found = if let Some(numbers) = cast::widened(batch) {
+    let found = if let Some(numbers) = cast::widened(batch, 0) {
         let listed: foldhash::HashSet<_> =
             items.iter().filter_map(|item| Some(item.stored_integer()? as i64)).collect();
         BooleanBuffer::collect_bool(batch.rows, |row| listed.contains(&numbers[row]))

@@ -7,6 +7,7 @@ pub(crate) mod arithmetic;
 mod cast;
 mod like;
 mod logic;
+pub(crate) mod narrow;
 pub(crate) mod strings;
 pub(crate) mod temporal;
 

@@ -56,7 +56,12 @@ pub(crate) fn slice(batch: &Batch<'_>, cut: impl Fn(&[u8]) -> &[u8]) -> Option<A
 /// The strings that `write` appends to one buffer, for each row whose arguments are not NULL.
 pub(super) fn build(batch: &Batch<'_>, mut write: impl FnMut(usize, &mut Vec<u8>) -> Option<()>) -> Option<ArrayRef> {
     let nulls = batch.nulls();
-    let (mut views, mut buffer) = (Vec::with_capacity(batch.rows), Vec::new());
+    let input_bytes: usize = (0..batch.args.len())
+        .filter_map(|index| views(batch, index))
+        .map(|strings| strings.lengths().map(|length| length as usize).sum::<usize>())
+        .sum();
+    let (mut views, mut buffer) =
+        (Vec::with_capacity(batch.rows), Vec::with_capacity(input_bytes.min(RESULT_BYTES_MAX)));
     let is_text = batch.expr.ty().is_text();
     let mut starts_are_characters = true;
     for row in 0..batch.rows {
@@ -64,10 +69,14 @@ pub(super) fn build(batch: &Batch<'_>, mut write: impl FnMut(usize, &mut Vec<u8>
         if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
             write(row, &mut buffer)?;
         }
+        if buffer.len() == start {
+            views.push(0);
+            continue;
+        }
         if buffer.len() > RESULT_BYTES_MAX {
             return None;
         }
-        starts_are_characters &= buffer.get(start).is_none_or(|byte| byte & 0xC0 != 0x80);
+        starts_are_characters &= buffer[start] & 0xC0 != 0x80;
         views.push(make_view(&buffer[start..], 0, start as u32));
     }
     if is_text && !(starts_are_characters && simdutf8::basic::from_utf8(&buffer).is_ok()) {
@@ -93,11 +102,10 @@ unsafe fn assemble(batch: &Batch<'_>, views: Vec<u128>, buffers: Vec<Buffer>, nu
     }
 }
 
-/// Maps each string by `write`, which is told whether it is text.
-pub(crate) fn rewrite(batch: &Batch<'_>, write: impl Fn(&[u8], bool, &mut Vec<u8>)) -> Option<ArrayRef> {
-    let (strings, is_text) = (views(batch, 0)?, batch.expr.ty().is_text());
+pub(crate) fn rewrite(batch: &Batch<'_>, write: impl Fn(&[u8], &mut Vec<u8>)) -> Option<ArrayRef> {
+    let strings = views(batch, 0)?;
     build(batch, |row, out| {
-        write(strings.value(row), is_text, out);
+        write(strings.value(row), out);
         Some(())
     })
 }
@@ -107,9 +115,10 @@ pub(crate) fn concat(batch: &Batch<'_>) -> Option<ArrayRef> {
     let parts: Vec<_> = (0..batch.args.len()).map(|index| (views(batch, index), constant(index))).collect();
     build(batch, |row, out| {
         for (strings, constant) in &parts {
-            let part = strings.as_ref().map_or(*constant, |strings| strings.value(row));
-            if !part.is_empty() {
-                out.extend_from_slice(part);
+            match strings {
+                Some(strings) if strings.views()[row] as u32 == 0 => {}
+                Some(strings) => out.extend_from_slice(strings.value(row)),
+                None => out.extend_from_slice(constant),
             }
         }
         (out.len() <= RESULT_BYTES_MAX).then_some(())

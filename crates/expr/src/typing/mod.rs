@@ -9,5 +9,5 @@ mod logic;
 mod narrow;
 
 pub use common::common_type;
-pub(crate) use common::{char_length_max, decimal_type, is_binary_string, string_type};
+pub(crate) use common::{char_length_max, decimal_type, is_binary_string, string_type, whole_digits};
 pub use narrow::{Narrowed, narrow};

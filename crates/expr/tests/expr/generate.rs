@@ -35,6 +35,8 @@ pub const TYPES: [SqlType; 17] = [
     SqlType::LONGBLOB,
 ];
 const NUMBERS: std::ops::Range<usize> = 0..9;
+const INTEGERS: std::ops::Range<usize> = 0..5;
+const DECIMALS: std::ops::Range<usize> = 7..9;
 const MOMENTS: std::ops::Range<usize> = 9..14;
 const STRINGS: std::ops::Range<usize> = 14..17;
 
@@ -125,7 +127,7 @@ impl Generator<'_> {
         let Some(depth) = depth.checked_sub(1) else { return self.leaf(NUMBERS) };
         let (number, moment, string, small) =
             (self.number(depth)?, self.moment(depth)?, self.string(depth)?, self.small());
-        match self.0.random_range(0..14) {
+        match self.0.random_range(0..17) {
             0..5 => {
                 let operator = *[Add, Subtract, Multiply, Divide, IntegerDivide, Modulo, BitXor, ShiftLeft]
                     .choose(self.0)
@@ -143,8 +145,19 @@ impl Generator<'_> {
             10 => Expr::timestamp_diff(self.unit()?, moment, self.moment(depth)?),
             11 => self.call("length char_length", vec![string]),
             12 => Expr::call("locate", vec![Expr::literal("a"), string, small]),
-            _ => self.choice(depth, Self::number),
+            13 => self.choice(depth, Self::number),
+            _ => self.polynomial(2),
         }
+    }
+
+    /// Sums and products of exact numbers alone.
+    fn polynomial(&mut self, depth: u32) -> Result<Expr> {
+        if depth == 0 {
+            let columns = if self.0.random() { DECIMALS } else { INTEGERS };
+            return self.leaf(columns);
+        }
+        let operator = *[Arithmetic::Add, Arithmetic::Subtract, Arithmetic::Multiply].choose(self.0).unwrap();
+        Ok(Expr::arithmetic(operator, self.polynomial(depth - 1)?, self.polynomial(depth - 1)?))
     }
 
     fn moment(&mut self, depth: u32) -> Result<Expr> {
@@ -161,12 +174,13 @@ impl Generator<'_> {
     fn string(&mut self, depth: u32) -> Result<Expr> {
         let Some(depth) = depth.checked_sub(1) else { return self.leaf(STRINGS) };
         let (string, small) = (self.string(depth)?, self.small());
-        match self.0.random_range(0..8) {
+        match self.0.random_range(0..9) {
             0 => self.call("left right substring", vec![string, small]),
             1 => Expr::call("substring", vec![string, small, self.small()]),
             2 => Expr::call("substring_index", vec![string, Expr::literal("a"), small]),
             3 => string.trim(TrimSide::Both, Some(Expr::literal("a"))),
             4 => self.call("upper lower", vec![string]),
+            7 => Expr::call("replace", vec![string, Expr::literal("a"), Expr::literal("éé")]),
             5 => Expr::call("concat", vec![string, self.any(depth)?, Expr::literal("-")]),
             6 => Expr::call("date_format", vec![self.moment(depth)?, Expr::literal("%W %D %M %Y, week %v, %r")]),
             _ => self.choice(depth, Self::string),
