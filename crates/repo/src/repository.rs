@@ -101,6 +101,11 @@ impl Repository {
         })))
     }
 
+    /// Whether the two are one opening of one folder.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The branch that the command line works on, and that sessions start on.
     pub fn checked_out_branch(&self) -> Result<String> {
         self.latest()?.checked_out_branch()

@@ -1,1 +1,27 @@
-pub mod analytic;
+//! Sessions: MySQL's statements, run against the repositories of one engine.
+//!
+//! Every call is synchronous. Short work runs on the caller's thread; waits and long work first tell tokio, if it is
+//! there, that the thread will block. Only `analytic` knows DataFusion, which starts when a query first needs it.
+#![forbid(unsafe_code)]
+
+mod access;
+mod analytic;
+mod definition;
+mod engine;
+mod listing;
+mod metadata;
+mod outcome;
+mod process;
+mod run;
+mod session;
+mod transfer;
+mod versioning;
+
+pub use access::{Accounts, User};
+pub use coppice_dialect::parse::{STATEMENT_BYTES_MAX, Script, split_statement};
+pub use coppice_expr::{Error, Result};
+pub use engine::Engine;
+pub use outcome::{Batches, ColumnOrigin, Outcome, ResultColumn, Rows, Summary};
+pub use process::{Interrupter, THREAD_STACK_BYTES, rows_breaking_check};
+pub use run::Prepared;
+pub use session::Session;

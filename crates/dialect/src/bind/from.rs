@@ -298,7 +298,7 @@ impl Binder<'_> {
             return Err(Error::new(1462, "HY000", format!("`{database}`.`{name}` {fault}")));
         }
         self.is_cacheable = false;
-        let query = parse_query(sql).map_err(|error| Error::new(error.code(), "42000", error.to_string()))?;
+        let query = parse_query(sql)?;
         let own = Environment { database: Some(database.to_owned()), revision, view_depth, ..Environment::default() };
         let caller = std::mem::replace(&mut self.environment, own);
         // Each level of a tree takes at least two characters of its text.

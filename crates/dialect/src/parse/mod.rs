@@ -53,17 +53,17 @@ pub enum ParseError {
     TooManyParameters,
 }
 
-impl ParseError {
-    /// MySQL's error number.
-    pub fn code(&self) -> u16 {
-        match self {
-            Self::Syntax { .. } => 1064,
-            Self::Unsupported(_) => 1235,
-            Self::BadType { code, .. } => *code,
-            Self::TooDeep => 1473,
-            Self::TooLong => 1153,
-            Self::TooManyParameters => 1390,
-        }
+impl From<ParseError> for coppice_expr::Error {
+    fn from(error: ParseError) -> Self {
+        let (code, state) = match error {
+            ParseError::Syntax { .. } => (1064, "42000"),
+            ParseError::Unsupported(_) => (1235, "42000"),
+            ParseError::BadType { code, .. } => (code, "42000"),
+            ParseError::TooDeep => (1473, "HY000"),
+            ParseError::TooLong => (1153, "08S01"),
+            ParseError::TooManyParameters => (1390, "HY000"),
+        };
+        Self::new(code, state, error.to_string())
     }
 }
 

@@ -76,7 +76,7 @@ fn errors_say_where_and_what() {
     assert!(message("SELECT 1,\n FROM t").ends_with("expected an expression near 'FROM t' at line 2"));
     assert!(message("SELECT 'open").ends_with("not closed near ''open' at line 1"));
     assert_eq!(message("CREATE TRIGGER x"), "CREATE TRIGGER is not supported");
-    assert_eq!(parse_statement(b"select $$").unwrap_err().code(), 1064);
+    assert!(matches!(parse_statement(b"select $$"), Err(ParseError::Syntax { .. })));
 }
 
 #[test]

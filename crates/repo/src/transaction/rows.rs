@@ -2,11 +2,13 @@
 //!
 //! The caller converts values to the columns' types, and deals with defaults, generated columns and CHECK.
 
+use std::sync::Arc;
+
 use coppice_table::{ForeignKey, ReferentialAction, Row, Schema, Table};
 use coppice_types::{Value, convert, key};
 
 use super::Transaction;
-use super::changes::Change;
+use super::changes::{Change, table_conflict};
 use super::coordinator::Counter;
 use super::locks::Mode;
 use crate::constraints::{Lookup, parent_positions, values_at};
@@ -16,6 +18,12 @@ use crate::{Error, Result, Rule, Violation};
 const CASCADE_DEPTH_MAX: usize = 15;
 
 impl Transaction {
+    /// Waits for any change of the table's schema to end, and keeps off the next. Fails with `WriteConflict` unless
+    /// the schema is still the one that the caller made its rows for.
+    pub fn expect_schema(&mut self, table: &str, schema: &Arc<Schema>) -> Result<()> {
+        if self.writable(table)?.schema() == schema { Ok(()) } else { Err(table_conflict(table)) }
+    }
+
     /// Waits for the row's lock, and gives its latest version.
     pub fn lock_row(&mut self, table: &str, key: &[u8]) -> Result<Option<Row>> {
         let positions = self.writable(table)?.schema().key_positions();

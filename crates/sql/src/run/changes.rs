@@ -1,0 +1,284 @@
+//! UPDATE, DELETE and SELECT ... FOR UPDATE: selects the rows, and has `coppice_rows` lock and change them.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use coppice_dialect::bind::{NamedColumn, Relation, TableData, bind_expr};
+use coppice_dialect::parse::{Delete, TableName, Update};
+use coppice_expr::{Context, Expr};
+use coppice_rows::{
+    ChangePlan, Seen, Steps, TableRules, Tally, Writer, compares_parameter_with_date, has_subquery, sql_error,
+};
+use coppice_table::Schema;
+use coppice_types::Value;
+use sqlparser::ast;
+
+use super::cache::{PlanCache, literals};
+use super::queries::{Selection, Small, only_row};
+use crate::access::Access;
+use crate::process::blocking;
+use crate::session::{SessionCatalog, Sight};
+use crate::{Error, Outcome, Result, ResultColumn, Rows, Session, Summary};
+
+/// Writing more rows than this takes over a millisecond.
+pub(super) const INLINE_ROWS_MAX: usize = 200;
+
+/// Binds the expressions of one statement that writes, and notes whether they can serve again.
+pub(super) struct Scalars<'a> {
+    pub values: &'a [Value],
+    pub placeholders: &'a [Expr],
+    pub are_cacheable: bool,
+}
+
+impl Scalars<'_> {
+    pub fn bind(&mut self, session: &mut Session, expr: &ast::Expr, columns: &[NamedColumn<'_>]) -> Result<Expr> {
+        if has_subquery(expr) {
+            self.are_cacheable = false;
+            let outcome = session.query(
+                &*coppice_rows::select([expr.clone()])?,
+                self.values,
+                &mut PlanCache::default(),
+                Sight::Latest,
+            )?;
+            let ty = outcome.columns().map(|columns| columns[0].ty.clone()).expect("a query has columns");
+            return Ok(Expr::typed_literal(only_row(outcome)?.and_then(|mut row| row.pop()).into(), ty));
+        }
+        let mut catalog = SessionCatalog { session, sight: Sight::Latest };
+        match bind_expr(expr, columns, &mut catalog, self.placeholders) {
+            Ok(bound) if bound.is_cacheable && !compares_parameter_with_date(&bound.expr) => Ok(bound.expr),
+            _ => {
+                let bound = bind_expr(expr, columns, &mut catalog, &literals(self.values))?;
+                self.are_cacheable = false;
+                Ok(bound.expr)
+            }
+        }
+    }
+}
+
+impl Session {
+    /// `None` for a view or system table.
+    pub(crate) fn rules(&mut self, table: &TableName) -> Result<Option<Arc<TableRules>>> {
+        let database = self.database_of(table)?;
+        let stored =
+            match self.root(&database, Sight::Latest).and_then(|root| root.table(&table.name).map_err(sql_error)) {
+                Ok(Some(stored)) => stored,
+                // This gives the right error, and tells nothing to a user who may not read the database.
+                _ => match self.relation(&database, &table.name, None, Sight::Latest)? {
+                    Relation::Table(TableData::Stored(stored)) => stored,
+                    _ => return Ok(None),
+                },
+            };
+        self.rules_of(&database, &table.name, stored.schema()).map(|rules| Some(Arc::new(rules)))
+    }
+
+    pub(crate) fn rules_of(&mut self, database: &str, table: &str, schema: &Arc<Schema>) -> Result<TableRules> {
+        let mut catalog = SessionCatalog { session: self, sight: Sight::Latest };
+        let mut bind =
+            |expr: &ast::Expr, columns: &[NamedColumn<'_>]| Ok(bind_expr(expr, columns, &mut catalog, &[])?.expr);
+        TableRules::new(database, table, schema, &mut bind)
+    }
+
+    pub(super) fn are_current(&mut self, rules: &TableRules) -> Result<bool> {
+        let table = self.root(&rules.database, Sight::Latest)?.table(&rules.name).map_err(sql_error)?;
+        Ok(table.is_some_and(|table| Arc::ptr_eq(table.schema(), &rules.schema)))
+    }
+
+    /// Runs `write` in the transaction on `database`, and keeps its warnings.
+    pub(super) fn write<T>(
+        &mut self,
+        (database, access): (&str, Access),
+        parameters: &[Value],
+        ignores_faults: bool,
+        write: impl FnOnce(&mut Writer) -> Result<T>,
+    ) -> Result<(T, Tally)> {
+        let (context, keeps_zero_ids) = (Context::new(self.settings, parameters), self.variables.keeps_zero_ids);
+        let commits_at_once = self.autocommit() && !self.in_transaction();
+        let transaction = self.writable(database, access)?;
+        let mut writer =
+            Writer { transaction, context, ignores_faults, keeps_zero_ids, commits_at_once, tally: Tally::default() };
+        let written = write(&mut writer)?;
+        let mut tally = writer.tally;
+        self.history.diagnostics.kept.extend(tally.warnings.drain(..).map(|warning| ("Warning", warning)));
+        self.history.diagnostics.count += tally.warning_count;
+        self.history.last_insert_id = tally.insert_id.unwrap_or(self.history.last_insert_id);
+        Ok((written, tally))
+    }
+
+    /// Also says whether the plan can be cached.
+    pub(super) fn plan_update(
+        &mut self,
+        update: &Update,
+        values: &[Value],
+        placeholders: &[Expr],
+    ) -> Result<(ChangePlan, bool)> {
+        let (session, mut scalars) = (RefCell::new(self), Scalars { values, placeholders, are_cacheable: true });
+        let plan =
+            ChangePlan::for_update(update, &mut |table| session.borrow_mut().rules(table), &mut |expr, columns| {
+                scalars.bind(&mut session.borrow_mut(), expr, columns)
+            })?;
+        Ok((plan, scalars.are_cacheable))
+    }
+
+    pub(super) fn plan_delete(&mut self, delete: &Delete) -> Result<ChangePlan> {
+        ChangePlan::for_delete(delete, &mut |table| self.rules(table))
+    }
+
+    fn change_plan(
+        &mut self,
+        cache: &mut PlanCache,
+        plan: impl FnOnce(&mut Self, &PlanCache) -> Result<(ChangePlan, bool)>,
+    ) -> Result<Arc<ChangePlan>> {
+        if let Some(cached) = &cache.change
+            && cached.tables().try_fold(true, |all, rules| self.are_current(rules).map(|this| all && this))?
+        {
+            return Ok(cached.clone());
+        }
+        *cache = cache.emptied();
+        let (plan, is_cacheable) = plan(self, cache)?;
+        let plan = Arc::new(plan);
+        cache.change = is_cacheable.then(|| plan.clone());
+        Ok(plan)
+    }
+
+    pub(super) fn update(&mut self, update: &Update, parameters: &[Value], cache: &mut PlanCache) -> Result<Summary> {
+        if let Some(summary) = self.change_system_table(&update.rows, Some(&update.assignments), parameters)? {
+            return Ok(summary);
+        }
+        self.settings.strict = !update.ignore;
+        let plan =
+            self.change_plan(cache, |session, cache| session.plan_update(update, parameters, &cache.placeholders()))?;
+        let tally = self.change(&plan, Access::Update, update.ignore, parameters, cache)?;
+        let Tally { records, affected, warning_count, .. } = tally;
+        Ok(Summary {
+            affected_rows: if self.counts_found_rows { records } else { affected },
+            last_insert_id: tally.insert_id.unwrap_or(0),
+            info: format!("Rows matched: {records}  Changed: {affected}  Warnings: {warning_count}"),
+        })
+    }
+
+    pub(super) fn delete(&mut self, delete: &Delete, parameters: &[Value], cache: &mut PlanCache) -> Result<Summary> {
+        if let Some(summary) = self.change_system_table(&delete.rows, None, parameters)? {
+            return Ok(summary);
+        }
+        self.settings.strict = !delete.ignore;
+        let plan = self.change_plan(cache, |session, _| Ok((session.plan_delete(delete)?, true)))?;
+        let tally = self.change(&plan, Access::Delete, delete.ignore, parameters, cache)?;
+        Ok(Summary { affected_rows: tally.affected, ..Summary::default() })
+    }
+
+    fn change(
+        &mut self,
+        plan: &ChangePlan,
+        access: Access,
+        ignore: bool,
+        parameters: &[Value],
+        cache: &mut PlanCache,
+    ) -> Result<Tally> {
+        if let Some((_, tally)) = self.change_few(plan, access, ignore, parameters, cache)? {
+            return Ok(tally);
+        }
+        blocking(|| {
+            let database = self.lock_targets(plan, access)?;
+            let (bound, data) = self.bind(&plan.bulk_query(), &literals(parameters), Sight::Latest)?;
+            let mut batches = self.run_analytic(&bound, data);
+            let steps = steps_for(plan, batches.columns(), ignore)?;
+            let apply = |writer: &mut Writer| plan.apply_to_batches(&mut || batches.next_blocking(), &steps, writer);
+            Ok(self.write((database, access), parameters, ignore, apply)?.1)
+        })
+    }
+
+    /// Selects without locks, then locks and changes; again, if another transaction got to a row first. The locks
+    /// are kept, so each round comes nearer. `None` if the rows are too many for the row path.
+    fn change_few(
+        &mut self,
+        plan: &ChangePlan,
+        access: Access,
+        ignore: bool,
+        parameters: &[Value],
+        cache: &mut PlanCache,
+    ) -> Result<Option<(Small, Tally)>> {
+        loop {
+            let Selection::Small(small) = self.try_row_path(&plan.query, parameters, cache, Sight::Latest)? else {
+                return Ok(None);
+            };
+            let steps = match &cache.steps {
+                Some((columns, steps)) if Arc::ptr_eq(columns, &small.plan.columns) => steps.clone(),
+                _ => cache
+                    .steps
+                    .insert((small.plan.columns.clone(), Arc::new(steps_for(plan, &small.plan.columns, ignore)?)))
+                    .1
+                    .clone(),
+            };
+            let seen = |rules: &TableRules| {
+                let slots =
+                    small.plan.slots.iter().enumerate().filter(|(_, slot)| Arc::ptr_eq(&slot.schema, &rules.schema));
+                slots
+                    .map(|(slot, _)| Seen {
+                        table: &small.tables[slot],
+                        positions: small.plan.rows.positions_read(slot),
+                    })
+                    .collect()
+            };
+            let (is_done, tally) = self.write((plan.database(), access), parameters, ignore, |writer| {
+                let mut apply = || plan.apply_to_rows(&small.rows, &steps, &seen, writer);
+                if small.rows.len() > INLINE_ROWS_MAX { blocking(apply) } else { apply() }
+            })?;
+            if is_done {
+                return Ok(Some((small, tally)));
+            }
+            self.process.check_interrupt()?;
+        }
+    }
+
+    /// Returns their database.
+    fn lock_targets<'p>(&mut self, plan: &'p ChangePlan, access: Access) -> Result<&'p str> {
+        for rules in plan.tables() {
+            let transaction = self.writable(&rules.database, access)?;
+            transaction.lock_table(&rules.name).map_err(sql_error)?;
+            transaction.expect_schema(&rules.name, &rules.schema).map_err(sql_error)?;
+        }
+        Ok(plan.database())
+    }
+
+    pub(super) fn select_locking(
+        &mut self,
+        query: &ast::Query,
+        parameters: &[Value],
+        cache: &mut PlanCache,
+    ) -> Result<Outcome> {
+        let has = |option| query.locks.iter().any(|lock| lock.nonblock == Some(option));
+        if has(ast::NonBlock::SkipLocked) {
+            return Err(Error::unsupported("SKIP LOCKED"));
+        }
+        if !has(ast::NonBlock::Nowait) {
+            return self.lock_and_select(query, parameters, cache);
+        }
+        let seconds = self.process.lock_wait_seconds.swap(0, Ordering::Relaxed);
+        let outcome = self.lock_and_select(query, parameters, cache);
+        self.process.lock_wait_seconds.store(seconds, Ordering::Relaxed);
+        let message = "Statement aborted because lock(s) could not be acquired immediately and NOWAIT is set.";
+        outcome.map_err(|error| if error.code() == 1205 { Error::new(3572, "HY000", message) } else { error })
+    }
+
+    fn lock_and_select(&mut self, query: &ast::Query, parameters: &[Value], cache: &mut PlanCache) -> Result<Outcome> {
+        let plan = self.change_plan(cache, |session, _| {
+            Ok((ChangePlan::for_locking(query, &mut |table| session.rules(table))?, true))
+        })?;
+        if plan.tables().next().is_some() {
+            match self.change_few(&plan, Access::Update, false, parameters, cache)? {
+                Some((Small { plan: selected, rows, .. }, _)) => {
+                    if let Some(width) = plan.shown_columns(selected.columns.len()) {
+                        return Ok(Outcome::Rows(Rows { columns: selected.columns[..width].into(), rows }));
+                    }
+                }
+                None => drop(self.lock_targets(&plan, Access::Update)?),
+            }
+        }
+        self.query(query, parameters, &mut PlanCache::default(), Sight::Latest)
+    }
+}
+
+fn steps_for(plan: &ChangePlan, columns: &[ResultColumn], ignore: bool) -> Result<Steps> {
+    plan.steps(&columns.iter().map(|column| column.ty.clone()).collect::<Vec<_>>(), ignore)
+}

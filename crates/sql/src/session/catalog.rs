@@ -1,0 +1,150 @@
+//! Answers the binder's questions about names: tables, views, variables and the session's own functions.
+
+use std::sync::Arc;
+
+use coppice_dialect::bind::{Catalog, Relation, TableData, VirtualTable, bind_expr};
+use coppice_dialect::parse::parse_expr;
+use coppice_expr::{Expr, Settings};
+use coppice_repo::Root;
+use coppice_rows::{Scope, sql_error};
+use coppice_table::Schema;
+use coppice_types::{SqlType, Value};
+
+use super::system_variables::VERSION;
+use super::{Session, Sight};
+use crate::access::Access;
+use crate::engine::is_information_schema;
+use crate::{Error, Result};
+
+pub(crate) fn unknown_table(database: &str, name: &str) -> Error {
+    Error::new(1146, "42S02", format!("Table '{database}.{name}' doesn't exist"))
+}
+
+impl Session {
+    /// A database as it is now, or AS OF a revision.
+    pub(crate) fn readable_root(&mut self, database: &str, revision: Option<&Value>, sight: Sight) -> Result<Root> {
+        self.require(database, Access::Read)?;
+        match revision {
+            Some(revision) => self.root_as_of(database, revision),
+            None => self.root(database, sight),
+        }
+    }
+
+    pub(crate) fn relation(
+        &mut self,
+        database: &str,
+        name: &str,
+        revision: Option<&Value>,
+        sight: Sight,
+    ) -> Result<Relation> {
+        if is_information_schema(database) {
+            let unknown =
+                || Error::new(1109, "42S02", format!("Unknown table '{}' in information_schema", name.to_uppercase()));
+            return Ok(Relation::Table(self.information_schema(name)?.ok_or_else(unknown)?.into_table()));
+        }
+        let root = self.readable_root(database, revision, sight)?;
+        if let Some(table) = root.table(name).map_err(sql_error)? {
+            return Ok(Relation::Table(TableData::Stored(table)));
+        }
+        if let Some(view) = root.view(name) {
+            return Ok(Relation::View { sql: view.sql.clone(), columns: view.columns.clone() });
+        }
+        let system = self.system_table(database, name, revision)?;
+        system.map(|table| Relation::Table(TableData::Virtual(table))).ok_or_else(|| unknown_table(database, name))
+    }
+}
+
+pub(crate) struct SessionCatalog<'a> {
+    pub session: &'a mut Session,
+    pub sight: Sight,
+}
+
+impl Catalog for SessionCatalog<'_> {
+    fn database(&self) -> Option<&str> {
+        self.session.database()
+    }
+
+    fn relation(&mut self, database: &str, name: &str, revision: Option<&Value>) -> Result<Relation> {
+        self.session.relation(database, name, revision, self.sight)
+    }
+
+    fn table_function(&mut self, name: &str, args: &[Value]) -> Result<Arc<dyn VirtualTable>> {
+        self.session.table_function(name, args)
+    }
+
+    fn variable(&mut self, name: &str) -> Result<Expr> {
+        self.session.read_variable(name)
+    }
+
+    fn session_function(&mut self, name: &str, args: &[Expr]) -> Result<Option<Expr>> {
+        let session = &mut *self.session;
+        let value: Value = match (name, args) {
+            ("database" | "schema", []) => {
+                return Ok(Some(Expr::typed_literal(session.database().into(), SqlType::VarChar(255))));
+            }
+            ("user" | "current_user" | "session_user" | "system_user", []) => {
+                format!("{}@{}", session.user.name, session.user.host).into()
+            }
+            ("current_role", []) => "NONE".into(),
+            ("version", []) => VERSION.into(),
+            ("connection_id", []) => u64::from(session.id()).into(),
+            ("row_count", []) => session.history.affected_rows.into(),
+            ("last_insert_id", []) => session.history.last_insert_id.into(),
+            ("last_insert_id", [_]) => {
+                return Err(Error::unsupported("LAST_INSERT_ID(value), but as the whole value of an assignment"));
+            }
+            _ => return session.version_function(name, args),
+        };
+        Ok(Some(Expr::literal(value)))
+    }
+
+    fn settings(&self) -> Settings {
+        self.session.settings
+    }
+
+    fn only_full_group_by(&self) -> bool {
+        self.session.variables.only_full_group_by
+    }
+}
+
+/// Binds the text of a CHECK or generated column, which must mean the same in every session.
+pub(crate) fn bind_stored_expr(table: &str, schema: &Schema, sql: &str) -> Result<Expr> {
+    Scope::of_table(table, schema)
+        .bind(&parse_expr(sql)?, &mut |expr, columns| Ok(bind_expr(expr, columns, &mut NoSession, &[])?.expr))
+}
+
+struct NoSession;
+
+fn outside_row<T>(name: &str) -> Result<T> {
+    Err(Error::new(3816, "HY000", format!("A constraint or generated column cannot refer to {name}")))
+}
+
+impl Catalog for NoSession {
+    fn database(&self) -> Option<&str> {
+        None
+    }
+
+    fn relation(&mut self, _: &str, name: &str, _: Option<&Value>) -> Result<Relation> {
+        outside_row(name)
+    }
+
+    fn table_function(&mut self, name: &str, _: &[Value]) -> Result<Arc<dyn VirtualTable>> {
+        outside_row(name)
+    }
+
+    fn variable(&mut self, name: &str) -> Result<Expr> {
+        outside_row(name)
+    }
+
+    fn session_function(&mut self, _: &str, _: &[Expr]) -> Result<Option<Expr>> {
+        Ok(None)
+    }
+
+    fn settings(&self) -> Settings {
+        Settings::default()
+    }
+
+    fn only_full_group_by(&self) -> bool {
+        true
+    }
+}

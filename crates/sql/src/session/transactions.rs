@@ -1,0 +1,220 @@
+//! SQL transactions: when they begin and end, savepoints, and undoing one failed statement.
+//!
+//! Invariant: a transaction reads any number of branches but writes to one, so that its commit is atomic.
+
+use coppice_dialect::parse::{TableName, TransactionControl};
+use coppice_repo::{Savepoint, Transaction};
+use coppice_rows::sql_error;
+
+use super::{Session, Sight};
+use crate::access::Access;
+use crate::engine::is_information_schema;
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub(super) struct TransactionState {
+    /// Whether it outlasts the statement.
+    pub is_open: bool,
+    /// Set for this transaction alone, in place of the session's variables.
+    pub is_read_only: Option<bool>,
+    pub reads_committed: Option<bool>,
+    /// Whether LOCK TABLES opened it.
+    ends_at_unlock: bool,
+    written: Option<Written>,
+    /// `None` stands for the moment before the first write.
+    savepoints: Vec<(String, Option<Savepoint>)>,
+}
+
+struct Written {
+    workspace: usize,
+    /// Neither is taken under autocommit, where a failure rolls everything back.
+    before_transaction: Option<Savepoint>,
+    before_statement: Option<Savepoint>,
+}
+
+impl TransactionState {
+    pub fn written_workspace(&self) -> Option<usize> {
+        self.written.as_ref().map(|written| written.workspace)
+    }
+}
+
+impl Session {
+    pub fn in_transaction(&self) -> bool {
+        self.transaction.is_open
+    }
+
+    pub fn autocommit(&self) -> bool {
+        self.variables.autocommit
+    }
+
+    pub(super) fn reads_committed(&self) -> bool {
+        self.transaction.reads_committed.unwrap_or(self.variables.reads_committed)
+    }
+
+    /// The transaction in which to write to, or lock rows of, `database`. If the statement fails, its writes are
+    /// undone. The next read with `Sight::Latest` sees them, and whatever else has been committed.
+    pub(crate) fn writable(&mut self, database: &str, access: Access) -> Result<&mut Transaction> {
+        if is_information_schema(database) {
+            return Err(Error::new(1044, "42000", "Access denied to database 'information_schema'"));
+        }
+        self.require(database, access)?;
+        if self.transaction.is_read_only.unwrap_or(self.variables.is_read_only) {
+            return Err(Error::new(1792, "25006", "Cannot execute statement in a READ ONLY transaction."));
+        }
+        let place = self.place(database)?;
+        if place.revision.is_some() {
+            return Err(Error::new(
+                1036,
+                "HY000",
+                format!("Database '{database}' is read-only, since it is not a branch"),
+            ));
+        }
+        let workspace = place.workspace;
+        if self.transaction.written_workspace().is_some_and(|written| written != workspace) {
+            return Err(Error::unsupported("writing to several databases or branches in one transaction"));
+        }
+        self.transaction_at(workspace)?;
+        let open = &mut self.workspaces.open[workspace];
+        open.latest = None;
+        let transaction = open.transaction.as_mut().expect("it was begun above");
+        let state = &mut self.transaction;
+        let written =
+            state.written.get_or_insert(Written { workspace, before_transaction: None, before_statement: None });
+        if state.is_open {
+            written.before_transaction.get_or_insert_with(|| transaction.savepoint());
+            written.before_statement.get_or_insert_with(|| transaction.savepoint());
+        }
+        Ok(transaction)
+    }
+
+    fn written_transaction(&mut self) -> Option<&mut Transaction> {
+        self.workspaces.open[self.transaction.written_workspace()?].transaction.as_mut()
+    }
+
+    pub(super) fn keep_statement(&mut self) -> Result<()> {
+        if !self.transaction.is_open {
+            // SET TRANSACTION waits for a statement that uses one.
+            let is_used = self.workspaces.open.iter().any(|workspace| workspace.transaction.is_some());
+            return if is_used { self.commit() } else { Ok(()) };
+        }
+        self.workspaces.open.iter_mut().for_each(|workspace| workspace.latest = None);
+        self.transaction.written.iter_mut().for_each(|written| written.before_statement = None);
+        Ok(())
+    }
+
+    pub(super) fn undo_statement(&mut self) {
+        if !self.transaction.is_open {
+            return self.roll_back();
+        }
+        self.workspaces.open.iter_mut().for_each(|workspace| workspace.latest = None);
+        let savepoint = self.transaction.written.as_mut().and_then(|written| written.before_statement.take());
+        if let Some((savepoint, transaction)) = savepoint.zip(self.written_transaction()) {
+            transaction.roll_back_to(&savepoint);
+        }
+    }
+
+    /// Ends the transaction even if it fails, unless it fails for a merge's conflicts, which can still be resolved.
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        let committed = self.written_transaction().map_or(Ok(()), Transaction::commit);
+        if !matches!(committed, Err(coppice_repo::Error::Unresolved(_))) {
+            self.roll_back();
+        }
+        committed.map_err(sql_error)
+    }
+
+    pub(crate) fn roll_back(&mut self) {
+        self.transaction = TransactionState::default();
+        for workspace in &mut self.workspaces.open {
+            (workspace.transaction, workspace.latest) = (None, None);
+        }
+    }
+
+    fn begin(&mut self, is_read_only: Option<bool>) -> Result<()> {
+        if self.transaction.is_open {
+            self.commit()?;
+        }
+        self.transaction.is_open = true;
+        self.transaction.is_read_only = is_read_only.or(self.transaction.is_read_only);
+        Ok(())
+    }
+
+    pub(crate) fn control_transaction(&mut self, control: &TransactionControl) -> Result<()> {
+        match control {
+            TransactionControl::Begin { read_only, takes_snapshot } => {
+                self.begin(*read_only)?;
+                if *takes_snapshot {
+                    self.take_snapshots()?;
+                }
+            }
+            TransactionControl::Commit { chain } => {
+                self.commit()?;
+                self.transaction.is_open = *chain;
+            }
+            TransactionControl::Rollback { chain } => {
+                self.roll_back();
+                self.transaction.is_open = *chain;
+            }
+            TransactionControl::Savepoint(name) => {
+                self.transaction.is_open |= !self.autocommit();
+                if self.transaction.is_open {
+                    let savepoint = self.written_transaction().map(|transaction| transaction.savepoint());
+                    self.transaction.savepoints.retain(|(known, _)| known != name);
+                    self.transaction.savepoints.push((name.clone(), savepoint));
+                }
+            }
+            TransactionControl::RollbackTo(name) => self.roll_back_to(self.savepoint_named(name)?),
+            TransactionControl::Release(name) => self.transaction.savepoints.truncate(self.savepoint_named(name)?),
+            TransactionControl::LockTables(tables) => self.lock_tables(tables)?,
+            TransactionControl::UnlockTables if self.transaction.ends_at_unlock => self.commit()?,
+            TransactionControl::UnlockTables => {}
+        }
+        Ok(())
+    }
+
+    /// mysqldump asks for its snapshot before it names a database.
+    fn take_snapshots(&mut self) -> Result<()> {
+        for database in self.visible_databases()?.into_iter().chain(self.database.clone()) {
+            if !is_information_schema(&database) {
+                self.root(&database, Sight::Snapshot)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn savepoint_named(&self, name: &str) -> Result<usize> {
+        let found = self.transaction.savepoints.iter().position(|(known, _)| known == name);
+        found.ok_or_else(|| Error::new(1305, "42000", format!("SAVEPOINT {name} does not exist")))
+    }
+
+    fn roll_back_to(&mut self, index: usize) {
+        let TransactionState { savepoints, written, .. } = &mut self.transaction;
+        savepoints.truncate(index + 1);
+        if let Some(written) = written
+            && let Some(savepoint) = savepoints[index].1.as_ref().or(written.before_transaction.as_ref())
+            && let Some(transaction) = &mut self.workspaces.open[written.workspace].transaction
+        {
+            transaction.roll_back_to(savepoint);
+        }
+    }
+
+    /// READ locks become a snapshot, which shows as still a picture and holds nobody up. WRITE locks are taken
+    /// only with autocommit off, since a commit releases them.
+    fn lock_tables(&mut self, tables: &[(TableName, bool)]) -> Result<()> {
+        self.commit()?;
+        let only_reads = tables.iter().all(|(_, writes)| !writes);
+        let lasts = only_reads || !self.autocommit();
+        for (table, writes) in tables {
+            let database = self.database_of(table)?;
+            self.relation(&database, &table.name, None, Sight::Snapshot)?;
+            if *writes && lasts {
+                self.writable(&database, Access::Read)?.lock_table(&table.name).map_err(sql_error)?;
+            }
+        }
+        if !lasts {
+            self.report("Warning", Error::other("LOCK TABLES keeps other writers out only while autocommit is off"));
+        }
+        self.transaction.is_read_only = only_reads.then_some(true);
+        (self.transaction.is_open, self.transaction.ends_at_unlock) = (lasts, lasts);
+        Ok(())
+    }
+}
