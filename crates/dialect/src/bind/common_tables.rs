@@ -1,4 +1,7 @@
 //! WITH and WITH RECURSIVE.
+//!
+//! A recursion that reads an enclosing query cannot be shared until it is decorrelated. Until then it is a scan that
+//! has its first rows and its step as inputs, and whose source counts down from `usize::MAX`.
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
@@ -116,30 +119,43 @@ impl Binder<'_> {
             widened.map(|column| if *column.ty() == SqlType::Truth { column.cast(&SqlType::BIGINT) } else { column });
         let anchor = anchor.project(widened.collect(), &mut self.ids);
         let fields = anchor.columns.iter().map(|field| self.ids.field(field.ty.clone(), true)).collect();
-        // Its place among the shared plans is known only once its steps have added theirs.
-        let pending = Source::Shared(usize::MAX - self.environment.common_tables.len());
-        let mut rows = Rows { plan: Plan::scan(pending, fields), labels }.aliased(&table.alias)?;
+        let number = self.recursions.len();
+        let source = Source::Shared(usize::MAX - number);
+        let enough = limit.clone().map_or(Vec::new(), |limit| vec![limit.0, limit.1]);
+        self.recursions.push(Recursion { step: Plan::unit(), distinct: distinct_count == operands.len(), enough });
+        let mut rows = Rows { plan: Plan::scan(source, fields), labels }.aliased(&table.alias)?;
         self.environment.common_tables.push(CommonTable { name: name.clone(), rows: rows.clone() });
         let steps = steps.iter().map(|step| self.step(step, &rows)).collect::<Result<_>>();
         self.environment.common_tables.pop();
-
-        let mut step = Plan::union(steps?, &mut self.ids);
-        for plan in [&mut step, &mut rows.plan] {
-            plan.change_nodes(&mut |node| match node {
-                Node::Scan { source, .. } if *source == pending => *source = Source::Shared(self.shared.len()),
-                _ => {}
-            });
+        rows.plan.inputs = vec![anchor, Plan::union(steps?, &mut self.ids)];
+        if rows.plan.free_columns().is_empty() {
+            self.share_recursions(&mut rows.plan)?;
+        } else {
+            // The limit is on the rows for each outer row, not on them all.
+            self.recursions[number].enough.clear();
         }
-        let (distinct, enough) =
-            (distinct_count == operands.len(), limit.clone().map_or(Vec::new(), |limit| vec![limit.0, limit.1]));
-        self.shared
-            .push(Shared { plan: anchor.clone(), recursion: Some(Recursion { step: step.clone(), distinct, enough }) });
-        let stands_alone = anchor.can_share(&self.shared) && step.can_share(&self.shared);
-        faults::refuse([(!stands_alone, "a recursive CTE that reads a column of an enclosing query")])?;
         if let Some((offset, count)) = limit {
             rows.plan = rows.plan.limit(offset, count);
         }
         Ok(rows)
+    }
+
+    /// Moves the recursions within `plan`, which read no enclosing query, to the shared plans.
+    pub(super) fn share_recursions(&mut self, plan: &mut Plan) -> Result<()> {
+        plan.inputs.iter_mut().try_for_each(|input| self.share_recursions(input))?;
+        let (Node::Scan { source: Source::Shared(pending), .. }, [_, _]) = (&plan.node, &plan.inputs[..]) else {
+            return Ok(());
+        };
+        let (pending, place) = (*pending, self.shared.len());
+        plan.change_nodes(&mut |node| match node {
+            Node::Scan { source: Source::Shared(index), .. } if *index == pending => *index = place,
+            _ => {}
+        });
+        let (anchor, step) = (plan.inputs.remove(0), plan.inputs.remove(0));
+        let recursion = Recursion { step: step.clone(), ..self.recursions[usize::MAX - pending].clone() };
+        self.shared.push(Shared { plan: anchor.clone(), recursion: Some(recursion) });
+        let stands_alone = anchor.can_share(&self.shared) && step.can_share(&self.shared);
+        faults::refuse([(!stands_alone, "a recursive CTE that reads the rows of another from within that one")])
     }
 
     fn step(&mut self, step: &SetExpr, table: &Rows) -> Result<Plan> {

@@ -9,6 +9,7 @@ use super::select::Outputs;
 use super::subqueries::Deferred;
 use super::{Binder, faults};
 use crate::plan::{Dependencies, Field, IdSet, Node, Plan, SortKey};
+use crate::rewrite::{as_result, combining};
 
 pub(super) fn is_rollup(group_by: &GroupByExpr) -> Result<bool> {
     let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = group_by;
@@ -81,7 +82,7 @@ impl Binder<'_> {
         let allowed = match (self.catalog.only_full_group_by(), is_rollup) {
             (false, _) => input.clone(),
             (true, true) => IdSet::new(),
-            (true, false) => Dependencies::of(&plan, &self.slots).closure(given),
+            (true, false) => Dependencies::of(&plan, &self.slots, &self.shared).closure(given),
         };
         let (key_fields, flags) = if is_rollup {
             keys.iter()
@@ -107,27 +108,50 @@ impl Binder<'_> {
             let sorted = flags.iter().zip(&key_fields).flat_map(|(flag, key)| [flag, key]);
             outputs.order = sorted.map(|field| SortKey::new(field.expr(), false)).collect();
         }
-        let levels = self.rollup_levels(plan, keys, aggregates);
+        let levels = self.rollup_levels(plan, keys, &aggregates);
         Ok(Plan::new(Node::Union, levels, [key_fields, flags, fields].concat()))
     }
 
     /// A grouping for each prefix of `keys`. Each gives the keys, their flags and the aggregates.
-    fn rollup_levels(&mut self, mut plan: Plan, keys: Vec<Expr>, mut aggregates: Vec<Aggregate>) -> Vec<Plan> {
-        let args = aggregates.iter().flat_map(|aggregate| aggregate.args.clone());
-        plan = plan.project(keys.iter().cloned().chain(args).collect(), &mut self.ids);
-        let mut columns = plan.column_exprs().into_iter();
-        let keys: Vec<_> = columns.by_ref().take(keys.len()).collect();
-        let args = aggregates.iter_mut().flat_map(|aggregate| &mut aggregate.args);
-        args.zip(columns).for_each(|(arg, column)| *arg = column);
-        if !plan.is_repeatable() && plan.can_share(&self.shared) {
+    fn rollup_levels(&mut self, plan: Plan, keys: Vec<Expr>, written: &[Aggregate]) -> Vec<Plan> {
+        let mut aggregates = written.to_vec();
+        let kinds = written
+            .iter()
+            .map(|aggregate| combining(aggregate).filter(|_| !aggregate.distinct))
+            .collect::<Option<Vec<_>>>();
+        let key_count = keys.len();
+        // Where they can, the totals add up the finest groups. If not, each level reads the rows again.
+        let mut plan = match &kinds {
+            Some(_) => plan.aggregate(keys, written.to_vec(), &mut self.ids),
+            None => plan.project(
+                keys.into_iter().chain(written.iter().flat_map(|aggregate| aggregate.args.clone())).collect(),
+                &mut self.ids,
+            ),
+        };
+        let mut keys = plan.column_exprs();
+        let values = keys.split_off(key_count);
+        if (kinds.is_some() || !plan.is_repeatable()) && plan.can_share(&self.shared) {
             plan = plan.share(&mut self.shared);
+        }
+        match kinds {
+            Some(kinds) => {
+                aggregates =
+                    kinds.into_iter().zip(values).map(|(kind, part)| Aggregate::new(kind, vec![part], false)).collect()
+            }
+            None => aggregates
+                .iter_mut()
+                .flat_map(|aggregate| &mut aggregate.args)
+                .zip(values)
+                .for_each(|(arg, value)| *arg = value),
         }
         let level = |kept: usize| {
             let grouped = plan.clone().aggregate(keys[..kept].to_vec(), aggregates.clone(), &mut self.ids);
             let columns = grouped.column_exprs();
+            let results =
+                written.iter().zip(&columns[kept..]).map(|(aggregate, total)| as_result(aggregate, total.clone()));
             let nulls = keys[kept..].iter().map(|key| Expr::typed_literal(Value::Null, key.ty().clone()));
             let flags = (0..keys.len()).map(|key| Expr::literal(i64::from(key >= kept)));
-            let row = columns[..kept].iter().cloned().chain(nulls).chain(flags).chain(columns[kept..].iter().cloned());
+            let row = columns[..kept].iter().cloned().chain(nulls).chain(flags).chain(results);
             grouped.project(row.collect(), &mut self.ids).renumbered(&mut self.ids)
         };
         (0..=keys.len()).rev().map(level).collect()

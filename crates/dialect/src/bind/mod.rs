@@ -24,7 +24,7 @@ use names::{Block, Clause, Name, Reach, Scope};
 use sqlparser::ast;
 use subqueries::Deferred;
 
-use crate::plan::{BoundQuery, Ids, Origin, Plan, ResultColumn, Shared, TableSlot};
+use crate::plan::{BoundQuery, Ids, Origin, Plan, Recursion, ResultColumn, Shared, TableSlot};
 use crate::rewrite;
 
 /// What a query calls the hidden row number of a table that has no primary key. `*` leaves it out.
@@ -42,7 +42,8 @@ pub fn bind_query(
     parameters: &[Expr],
 ) -> Result<(BoundQuery, Vec<TableData>)> {
     let mut binder = Binder::new(catalog, parameters);
-    let Rows { plan, labels } = binder.query(query)?;
+    let Rows { mut plan, labels } = binder.query(query)?;
+    binder.share_recursions(&mut plan)?;
     let columns = labels.into_iter().zip(&plan.columns).map(|(Label { name, origin }, field)| ResultColumn {
         name,
         ty: field.ty.clone(),
@@ -128,6 +129,8 @@ struct Binder<'a> {
     slots: Vec<TableSlot>,
     data: Vec<TableData>,
     shared: Vec<Shared>,
+    /// How each recursive CTE runs, but for its step.
+    recursions: Vec<Recursion>,
     is_cacheable: bool,
 }
 
@@ -144,6 +147,7 @@ impl<'a> Binder<'a> {
             slots: Vec::new(),
             data: Vec::new(),
             shared: Vec::new(),
+            recursions: Vec::new(),
             is_cacheable: true,
         }
     }

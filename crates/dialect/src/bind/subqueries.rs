@@ -119,15 +119,14 @@ impl Binder<'_> {
         for conjunct in deferred {
             let (test, is_negated) =
                 if *conjunct.op() == Op::Not { (&conjunct.args()[0], true) } else { (&conjunct, false) };
-            let usage = match test.op() {
-                Op::Subquery(id) if let Deferred::Subquery { usage, .. } = self.deferred[*id] => usage,
-                _ => Usage::Value,
-            };
-            if !matches!(usage, Usage::Exists | Usage::Any(Comparison::Eq)) {
+            let deferred = if let Op::Subquery(id) = test.op() { self.deferred.get(*id) } else { None };
+            let Some(&Deferred::Subquery { usage: usage @ (Usage::Exists | Usage::Any(Comparison::Eq)), .. }) =
+                deferred
+            else {
                 let condition = self.attach(&mut plan, &conjunct)?;
                 plan = plan.filter(condition.conjuncts().to_vec());
                 continue;
-            }
+            };
             let test = self.with_operands_attached(&mut plan, test)?;
             let (rows, conditions) = self.instance(&test).matches()?;
             self.add_join(&mut plan, if is_negated { JoinKind::Anti } else { JoinKind::Semi }, rows, conditions)?;
@@ -218,7 +217,7 @@ impl Binder<'_> {
             return Ok(values);
         }
         let given = rows.free_columns().iter().map(|field| field.id).collect();
-        if Dependencies::of(&rows, &self.slots).is_unique(given) {
+        if Dependencies::of(&rows, &self.slots, &self.shared).is_unique(given) {
             let padded = rows.columns.iter().map(|field| Field { nullable: true, ..field.clone() }.expr()).collect();
             self.add_join(plan, JoinKind::Left, rows, Vec::new())?;
             return Ok(padded);

@@ -2,7 +2,7 @@
 
 use coppice_expr::{Comparison, Expr, Op};
 
-use super::{Field, IdSet, JoinKind, Node, Plan, Source, TableSlot};
+use super::{Field, IdSet, JoinKind, Node, Plan, Shared, Source, TableSlot};
 
 /// Rows that agree on `from` agree on `to`. NULL counts as equal to NULL.
 #[derive(Debug)]
@@ -21,12 +21,22 @@ pub(crate) struct Dependencies {
 }
 
 impl Dependencies {
-    pub fn of(plan: &Plan, tables: &[TableSlot]) -> Self {
-        let of_input = |side: usize| Self::of(&plan.inputs[side], tables);
+    pub fn of(plan: &Plan, tables: &[TableSlot], shared: &[Shared]) -> Self {
+        let of_input = |side: usize| Self::of(&plan.inputs[side], tables, shared);
         match &plan.node {
             Node::Scan { source: Source::Table(slot), positions } => Self::of_table(plan, &tables[*slot], positions),
+            Node::Scan { source: Source::Shared(index), positions } => {
+                let Some(Shared { plan: rows, recursion: None }) = shared.get(*index) else { return Self::default() };
+                let field = |id: &usize| {
+                    Some(plan.columns[positions.iter().position(|read| Some(*read) == rows.position(*id))?].clone())
+                };
+                let key = Self::of(rows, tables, shared)
+                    .row_key
+                    .and_then(|key| key.iter().map(field).collect::<Option<Vec<_>>>());
+                key.map_or_else(Self::default, |key| Self::default().keyed_by(&key, plan))
+            }
             Node::Values(rows) if rows.len() <= 1 => Self::default().keyed_by(&[], plan),
-            Node::Scan { .. } | Node::Values(_) | Node::Union => Self::default(),
+            Node::Values(_) | Node::Union => Self::default(),
             Node::Filter(conditions) => of_input(0).assuming(conditions),
             Node::Project(exprs) => of_input(0).computing(&plan.columns, exprs),
             Node::Aggregate { keys, .. } => {

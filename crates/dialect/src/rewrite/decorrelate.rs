@@ -8,7 +8,7 @@
 use coppice_expr::{Arithmetic, Comparison, Error, Expr, Op, Result};
 use coppice_types::SqlType;
 
-use crate::plan::{Field, Ids, JoinKind, Node, Plan, Shared, Substitution, reads_only};
+use crate::plan::{Field, Ids, JoinKind, Node, Plan, Shared, Source, Substitution, reads_only};
 
 pub(crate) struct Decorrelator<'a> {
     pub ids: &'a mut Ids,
@@ -33,7 +33,8 @@ impl Decorrelator<'_> {
                 }
                 _ => {}
             }
-            let raised = Raiser { decorrelator: self, outer: &mut left, read }.raise_all(right)?;
+            let raised =
+                Raiser { decorrelator: self, outer: &mut left, read, recursions: Vec::new() }.raise_all(right)?;
             right = raised.0;
             conditions.splice(..0, raised.1);
         }
@@ -50,7 +51,7 @@ impl Decorrelator<'_> {
             let when_empty = Expr::typed_literal(aggregate.empty_value(), field.ty.clone());
             filled.push((result, Expr::coalesce(vec![field.expr(), when_empty])));
         }
-        let mut raiser = Raiser { decorrelator: self, outer: &mut left, read };
+        let mut raiser = Raiser { decorrelator: self, outer: &mut left, read, recursions: Vec::new() };
         let grouped = raiser.raise_aggregate(totals)?;
         let conditions = raiser.conditions_of(grouped.link)?;
         Ok(left.join(JoinKind::Left, grouped.plan, conditions).extend(filled))
@@ -88,6 +89,8 @@ struct Raiser<'r, 'a> {
     outer: &'r mut Plan,
     /// The columns of `outer` that the subquery reads.
     read: Vec<Field>,
+    /// The recursions whose steps are being raised. Their rows now end with the domain.
+    recursions: Vec<Source>,
 }
 
 impl Raiser<'_, '_> {
@@ -112,7 +115,8 @@ impl Raiser<'_, '_> {
     }
 
     fn node_reads_outer(&self, node: &Node) -> bool {
-        node.exprs().into_iter().any(|expr| self.reads_outer(expr))
+        matches!(node, Node::Scan { source, .. } if self.recursions.contains(source))
+            || node.exprs().into_iter().any(|expr| self.reads_outer(expr))
     }
 
     fn in_domain(&self, domain: &[Field]) -> Substitution {
@@ -162,7 +166,15 @@ impl Raiser<'_, '_> {
             Node::Limit { offset, count } => self.raise_limit(plan.inputs.remove(0), offset, count),
             Node::Join { .. } => self.raise_join(plan),
             Node::Union => self.raise_union(plan),
-            Node::Scan { .. } | Node::Values(_) => unreachable!("these read no column"),
+            Node::Scan { source, .. } => {
+                let enclosing = self.recursions.len();
+                self.recursions.push(source);
+                let raised = self.raise_union(plan);
+                self.recursions.truncate(enclosing);
+                let Raised { plan, link } = raised?;
+                Ok(Raised { plan: Plan { inputs: plan.inputs, ..Plan::scan(source, plan.columns) }, link })
+            }
+            Node::Values(_) => unreachable!("they read no column"),
         }
     }
 
@@ -300,6 +312,7 @@ impl Raiser<'_, '_> {
         Ok(Raised { plan: Plan::new(node, vec![left.plan, right.plan], mark), link: left.link })
     }
 
+    /// Also for a recursion, which appends its steps to its first rows.
     fn raise_union(&mut self, plan: Plan) -> Result<Raised> {
         let mut inputs = Vec::new();
         for input in plan.inputs {

@@ -1,7 +1,6 @@
 //! Cheaper forms of a grouping: fewer keys, and DISTINCT aggregates as a grouping of their own.
 
 use coppice_expr::{Aggregate, AggregateKind, Comparison, Expr, Result};
-use coppice_types::Value;
 
 use crate::plan::{Dependencies, Field, IdSet, Ids, JoinKind, Node, Plan, TableSlot};
 
@@ -24,13 +23,20 @@ struct Grouping {
 }
 
 /// The kind that combines the results of `aggregate` over parts of a group.
-fn combining(aggregate: &Aggregate) -> Option<AggregateKind> {
+pub(crate) fn combining(aggregate: &Aggregate) -> Option<AggregateKind> {
     use AggregateKind::*;
     match &aggregate.kind {
         Count => Some(Sum),
         kind @ (Sum | Min | Max | AnyValue | BitAnd | BitOr | BitXor) => Some(kind.clone()),
         _ => None,
     }
+}
+
+/// The result of `aggregate`, from that of the kind that combines its parts.
+pub(crate) fn as_result(aggregate: &Aggregate, combined: Expr) -> Expr {
+    let is_sum_of_counts = aggregate.kind == AggregateKind::Count && combined.nullable();
+    let result = combined.cast(&aggregate.ty);
+    if is_sum_of_counts { Expr::coalesce(vec![result, Expr::literal(0_i64)]) } else { result }
 }
 
 impl Grouping {
@@ -46,7 +52,7 @@ impl Grouping {
         if self.keys.len() < 2 {
             return;
         }
-        let dependencies = Dependencies::of(&self.input, tables);
+        let dependencies = Dependencies::of(&self.input, tables, &[]);
         self.keys.sort_by_key(|(field, _)| field.ty.is_text() || field.ty.is_binary());
         for position in (0..self.keys.len()).rev() {
             let others = self.keys.iter().enumerate().filter(|(other, _)| *other != position);
@@ -106,12 +112,8 @@ impl Grouping {
                 _ => Aggregate { args: args.clone(), distinct: false, ..aggregate.clone() },
             };
             let total = ids.field(combined.ty.clone(), combined.nullable);
-            let mut result = total.expr().cast(&field.ty);
-            if aggregate.kind == AggregateKind::Count && total.nullable {
-                result = Expr::coalesce(vec![result, Expr::literal(Value::Int(0))]);
-            }
+            results.push((field, as_result(&aggregate, total.expr())));
             aggregates.push((total, combined));
-            results.push((field, result));
         }
         let keys = self.keys.into_iter().map(|(field, _)| field).zip(values).collect();
         Self { input: fine, keys, aggregates }.into_plan().extend(results)

@@ -10,6 +10,7 @@ mod specialize;
 
 pub(crate) use decorrelate::Decorrelator;
 pub use estimate::Estimator;
+pub(crate) use groupings::{as_result, combining};
 pub use specialize::{Specialized, specialize};
 
 use crate::plan::BoundQuery;

@@ -48,7 +48,7 @@ fn lift_constants(plan: Plan, constants: &mut Vec<Plan>, tables: &[TableSlot]) -
     let is_constant = match &plan.node {
         Node::Join { kind: JoinKind::Inner, .. } => plan.inputs[1].has_exactly_one_row(),
         Node::Join { kind: JoinKind::Left, conditions } => {
-            conditions.is_empty() && Dependencies::of(&plan.inputs[1], tables).is_unique(IdSet::new())
+            conditions.is_empty() && Dependencies::of(&plan.inputs[1], tables, &[]).is_unique(IdSet::new())
         }
         _ => false,
     };
