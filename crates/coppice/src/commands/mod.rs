@@ -15,6 +15,7 @@ mod schema;
 mod stage;
 mod stash;
 mod status;
+mod table;
 mod tag;
 
 use std::io::Write;
@@ -35,6 +36,9 @@ pub enum Command {
     /// Show tables' definitions
     #[command(subcommand)]
     Schema(schema::Command),
+    /// Import or export a table
+    #[command(subcommand)]
+    Table(table::Command),
     /// Stage tables' changes for the next commit
     Add(stage::AddArgs),
     /// Unstage tables, or move the branch to another commit
@@ -96,6 +100,7 @@ impl Command {
             Self::Status => status::run(out),
             Self::Ls(args) => schema::ls(args, out),
             Self::Schema(command) => schema::run(command, out),
+            Self::Table(command) => table::run(command, out),
             Self::Add(args) => stage::add(args),
             Self::Reset(args) => stage::reset(args),
             Self::Rm(args) => stage::rm(args),

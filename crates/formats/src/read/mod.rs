@@ -53,7 +53,7 @@ pub struct Target {
 pub struct Rows {
     /// An array for each target.
     pub columns: Vec<ArrayRef>,
-    /// Each row's number, for `Source::place`.
+    /// Each row's number, for `Source::places`.
     pub origins: UInt64Array,
     /// One fault for each row that was left out.
     pub skipped: Vec<RowFault>,
@@ -100,10 +100,11 @@ impl Source {
         &self.names
     }
 
-    pub fn place(&self, origin: u64) -> Place {
+    /// What the numbers in `Rows::origins` stand for.
+    pub fn places(&self) -> fn(u64) -> Place {
         match self.file {
-            OpenFile::Text(_) => Place::Line(origin),
-            OpenFile::Parquet(_) => Place::Row(origin),
+            OpenFile::Text(_) => Place::Line,
+            OpenFile::Parquet(_) => Place::Row,
         }
     }
 
