@@ -43,7 +43,7 @@ impl Binder<'_> {
     pub(super) fn with_common_tables(
         &mut self,
         query: &ast::Query,
-        bind: impl FnOnce(&mut Self) -> Result<Rows>,
+        bind: &dyn Fn(&mut Self) -> Result<Rows>,
     ) -> Result<Rows> {
         let Some(with) = &query.with else { return bind(self) };
         let enclosing = self.environment.common_tables.len();
@@ -57,7 +57,7 @@ impl Binder<'_> {
                 return Err(faults::repeated_table(name));
             }
             let mut rows = if with.recursive && mentions(&table.query, name) > 0 {
-                self.with_common_tables(&table.query, |binder| binder.recursive(table))?
+                self.with_common_tables(&table.query, &|binder| binder.recursive(table))?
             } else {
                 self.query(&table.query)?.aliased(&table.alias)?
             };

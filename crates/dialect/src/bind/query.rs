@@ -18,7 +18,7 @@ pub(super) struct Ending<'q> {
 
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Rows> {
-        self.with_common_tables(query, |binder| {
+        self.with_common_tables(query, &|binder| {
             let ending = binder.ending(query)?;
             let rows = binder.body(&query.body, ending)?;
             binder.check_size(&rows.plan)?;
