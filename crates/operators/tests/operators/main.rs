@@ -1,1 +1,3 @@
 //! Our operators against DataFusion's own.
+
+mod aggregate;

@@ -1,10 +1,12 @@
-//! Groupings, and our aggregates as DataFusion calls them.
+//! Groupings: on our own operator where it serves, and otherwise on DataFusion's, which calls our aggregates.
 
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef};
 use coppice_dialect::plan::Plan;
 use coppice_expr::{Aggregate, AggregateKind, Expr};
+use coppice_kernels::group::{Call, Function, Grouping};
+use coppice_operators::aggregate::GroupBy;
 use coppice_types::SqlType;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count_udaf;
@@ -15,15 +17,22 @@ use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFuncti
 use datafusion::physical_expr::expressions::lit;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 
-use super::accumulators::{Method, Totals};
+use super::accumulators::{Method, Totals, sum_out_of_range};
 use super::expression::column_name;
-use super::lower::{Lowered, Lowering, Wanted, layout_of};
+use super::lower::{Lowered, Lowering, Wanted, layout_of, schema_of};
 
 impl Lowering {
     pub fn aggregate(&self, plan: &Plan, keys: &[Expr], aggregates: &[Aggregate], wanted: Wanted) -> Result<Lowered> {
         let wanted = wanted.keep_filters(|id| keys.iter().any(|key| key.as_column() == Some(id)));
         let wanted = Wanted { columns: plan.node.reads(), is_ordered: plan.node.sees_order(false), ..wanted };
         let mut input = self.lower(&plan.inputs[0], wanted)?;
+        if let Some(group_by) = self.group_by(plan, keys, aggregates, &input) {
+            let named = keys.iter().map(Expr::to_string).chain(aggregates.iter().map(Aggregate::to_string));
+            let named: Vec<_> =
+                named.zip(&plan.columns).map(|(text, field)| format!("{text} as #{}", field.id)).collect();
+            let operators = group_by.over(input.operators, named.join(", "));
+            return Ok(Lowered { operators, layout: layout_of(&plan.columns) });
+        }
         let (layout, schema) = (layout_of(&plan.columns), input.operators.schema());
         let keys: Vec<_> =
             keys.iter().zip(&layout).map(|(key, id)| (self.physical(key, &input), column_name(*id))).collect();
@@ -60,6 +69,38 @@ impl Lowering {
         let partial: Result<Lowered> = step(AggregateMode::Partial, keys, input);
         let partial = partial?.partitioned_by(final_keys.input_exprs())?;
         step(mode, final_keys, partial)
+    }
+
+    /// Our own operator, if it covers every key and aggregate.
+    fn group_by(&self, plan: &Plan, keys: &[Expr], aggregates: &[Aggregate], input: &Lowered) -> Option<GroupBy> {
+        let mut columns: Vec<&Expr> = keys.iter().collect();
+        let mut calls = Vec::new();
+        for aggregate in aggregates {
+            let function = match aggregate.kind {
+                _ if aggregate.distinct => return None,
+                AggregateKind::Count => Function::Count,
+                AggregateKind::Sum => Function::Sum,
+                AggregateKind::Min if aggregate.ty != SqlType::Json => Function::Min,
+                AggregateKind::Max if aggregate.ty != SqlType::Json => Function::Max,
+                AggregateKind::AnyValue => Function::Any,
+                _ => return None,
+            };
+            let arguments = aggregate.args.iter().map(|arg| {
+                columns.iter().position(|column| *column == arg && !arg.is_volatile()).unwrap_or_else(|| {
+                    columns.push(arg);
+                    columns.len() - 1
+                })
+            });
+            calls.push(Call { function, arguments: arguments.collect(), result: aggregate.ty.arrow() });
+        }
+        let grouping = Grouping { keys: keys.iter().map(|key| key.ty().arrow()).collect(), calls };
+        let aggregates = aggregates.to_vec();
+        grouping.is_supported().then(|| GroupBy {
+            grouping: Arc::new(grouping),
+            columns: columns.into_iter().map(|column| self.physical(column, input)).collect(),
+            schema: schema_of(&plan.columns),
+            overflow: Box::new(move |call| sum_out_of_range(&aggregates[call])),
+        })
     }
 
     fn call(

@@ -1,10 +1,10 @@
-//! An `ExecutionPlan` made of a function from its inputs to a stream, for our own small operators.
+//! An `ExecutionPlan` made of a function from its inputs to a stream.
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow_schema::SchemaRef;
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -17,13 +17,13 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Par
 use futures::stream::BoxStream;
 use futures::{Stream, TryStreamExt};
 
-pub(super) type Operators = Arc<dyn ExecutionPlan>;
-pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub type Operators = Arc<dyn ExecutionPlan>;
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 type Start = dyn Fn(&[Operators], usize, Arc<TaskContext>) -> Result<Batches> + Send + Sync;
 
 /// Runs once: what its partitions share is not reset.
 #[derive(Clone)]
-pub(super) struct Operator {
+struct Operator {
     name: &'static str,
     details: String,
     inputs: Vec<Operators>,
@@ -33,7 +33,7 @@ pub(super) struct Operator {
 }
 
 /// `start` is given the inputs, and the partition whose rows are wanted.
-pub(super) fn operator(
+pub fn operator(
     (name, details): (&'static str, String),
     inputs: Vec<Operators>,
     schema: SchemaRef,
@@ -57,17 +57,17 @@ pub(super) fn operator(
     })
 }
 
-pub(super) fn partition_count(operators: &Operators) -> usize {
+pub fn partition_count(operators: &Operators) -> usize {
     operators.properties().partitioning.partition_count()
 }
 
-pub(super) fn record_batch(schema: &SchemaRef, columns: Vec<ArrayRef>, row_count: usize) -> Result<RecordBatch> {
+pub fn record_batch(schema: &SchemaRef, columns: Vec<ArrayRef>, row_count: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(row_count));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }
 
 /// A stream that now and then lets its thread run other tasks, and so can be stopped.
-pub(super) fn yielding(
+pub fn yielding(
     schema: SchemaRef,
     batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
 ) -> SendableRecordBatchStream {

@@ -1,0 +1,102 @@
+//! SUM.
+
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::ArrowNativeType;
+use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType};
+use coppice_simd::vectorised;
+
+use super::accumulate::{Accumulator, Function, Groups, Seen};
+use super::{array_of, natives, nulls_of, with_integer};
+
+pub(super) fn accumulator(result: &DataType) -> Option<Box<dyn Accumulator>> {
+    match result {
+        DataType::Float64 => Some(Box::<DoubleSums>::default()),
+        DataType::Decimal128(..) => {
+            let data_type = result.clone();
+            Some(Box::new(ExactSums { sums: Vec::new(), seen: Seen::default(), overflowed: false, data_type }))
+        }
+        _ => None,
+    }
+}
+
+struct ExactSums {
+    sums: Vec<i128>,
+    seen: Seen,
+    overflowed: bool,
+    data_type: DataType,
+}
+
+impl ExactSums {
+    fn add<T: ArrowNativeType + Into<i128>>(&mut self, array: &dyn Array, groups: Groups) {
+        let (values, nulls) = (natives::<T>(array), nulls_of(array));
+        self.seen.note(groups, nulls.as_ref());
+        let mut overflowed = false;
+        let mut add = |sum: &mut i128, value: i128| {
+            let (total, overflows) = sum.overflowing_add(value);
+            *sum = total;
+            if overflows {
+                overflowed = true;
+            }
+        };
+        if groups.ids.is_some() || nulls.is_some() {
+            groups.fold(&mut self.sums, &values, nulls.as_ref(), |sum, value| add(sum, value.into()));
+        } else if size_of::<T>() <= size_of::<i32>() {
+            // A batch has far fewer than 2^31 rows.
+            let total = vectorised(
+                #[inline(always)]
+                || values.iter().map(|value| (*value).into() as i64).sum::<i64>(),
+            );
+            add(&mut self.sums[0], total.into());
+        } else {
+            let mut sum = self.sums[0];
+            values.iter().for_each(|value| add(&mut sum, (*value).into()));
+            self.sums[0] = sum;
+        }
+        self.overflowed |= overflowed;
+    }
+}
+
+impl Accumulator for ExactSums {
+    fn update(&mut self, _: Function, arguments: &[&dyn Array], groups: Groups) {
+        self.sums.resize(groups.group_count, 0);
+        let array = arguments[0];
+        with_integer!(array.data_type(), Native => self.add::<Native>(array, groups), self.add::<i128>(array, groups));
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.sums.capacity() * size_of::<i128>()
+    }
+
+    fn finish(mut self: Box<Self>, group_count: usize) -> Option<ArrayRef> {
+        const LIMIT: u128 = 10_u128.pow(DECIMAL128_MAX_PRECISION as u32);
+        self.sums.resize(group_count, 0);
+        let fits = !self.overflowed && self.sums.iter().all(|sum| sum.unsigned_abs() < LIMIT);
+        fits.then(|| array_of(&self.data_type, self.sums, self.seen.finish(group_count)))
+    }
+}
+
+/// Each thread adds in the order of its rows, so that a small table gives the same sum as a row at a time does.
+#[derive(Default)]
+struct DoubleSums {
+    sums: Vec<f64>,
+    seen: Seen,
+}
+
+impl Accumulator for DoubleSums {
+    fn update(&mut self, _: Function, arguments: &[&dyn Array], groups: Groups) {
+        self.sums.resize(groups.group_count, 0.0);
+        let nulls = nulls_of(arguments[0]);
+        self.seen.note(groups, nulls.as_ref());
+        groups.fold(&mut self.sums, &natives::<f64>(arguments[0]), nulls.as_ref(), |sum, value| *sum += value);
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.sums.capacity() * size_of::<f64>()
+    }
+
+    fn finish(mut self: Box<Self>, group_count: usize) -> Option<ArrayRef> {
+        self.sums.resize(group_count, 0.0);
+        let fits = self.sums.iter().all(|sum| sum.is_finite());
+        fits.then(|| array_of(&DataType::Float64, self.sums, self.seen.finish(group_count)))
+    }
+}

@@ -1,0 +1,232 @@
+//! Our GROUP BY against DataFusion's, on seeded random input.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringViewArray};
+use arrow::compute::{cast, concat_batches, nullif, take};
+use arrow::datatypes::{DataType, Field, Schema};
+use arrow::row::{RowConverter, SortField};
+use coppice_kernels::group::{Call, Function, Grouping};
+use coppice_operators::aggregate::GroupBy;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::functions_aggregate::{count, min_max, sum};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+use datafusion::physical_expr::expressions::{Column, cast as cast_expr, lit};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
+use datafusion::physical_plan::{ExecutionPlan, collect};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+
+const TYPES: [DataType; 11] = [
+    DataType::Int8,
+    DataType::UInt16,
+    DataType::Int32,
+    DataType::Date32,
+    DataType::Int64,
+    DataType::UInt64,
+    DataType::Float32,
+    DataType::Float64,
+    DataType::Decimal128(30, 2),
+    DataType::Utf8View,
+    DataType::BinaryView,
+];
+
+/// Draws from `distinct` values: evenly, with skew, or in ascending or descending order.
+fn column(random: &mut StdRng, data_type: &DataType, rows: usize, distinct: usize) -> ArrayRef {
+    let (stride, first) = (*[1, 1, 1000, 0x1234_5678_9abc_def1].choose(random).unwrap(), random.random_range(-99..99));
+    let numbers = (0..distinct as i64).map(|index| index.wrapping_mul(stride).wrapping_add(first));
+    let values: ArrayRef = match data_type {
+        DataType::Utf8View | DataType::BinaryView => {
+            let text = |number: i64| format!("{}{number}", "é.".repeat(number.rem_euclid(7) as usize));
+            Arc::new(StringViewArray::from_iter_values(numbers.map(text)))
+        }
+        DataType::Decimal128(..) => {
+            let numbers = numbers.map(|number| i128::from(number) * i128::from(stride % 1009));
+            Arc::new(Decimal128Array::from_iter_values(numbers).with_data_type(data_type.clone()))
+        }
+        // Quarters add up exactly in any order.
+        DataType::Float32 | DataType::Float64 => {
+            Arc::new(Float64Array::from_iter_values(numbers.map(|number| (number % 99_991) as f64 / 4.0)))
+        }
+        _ => Arc::new(Int64Array::from_iter_values(numbers)),
+    };
+    let shape = random.random_range(0..4);
+    let picks = Int64Array::from_iter_values((0..rows).map(|row| match shape {
+        0 => random.random_range(0..distinct) as i64,
+        1 => (random.random::<f64>().powi(8) * distinct as f64) as i64,
+        2 => (row * distinct / rows) as i64,
+        _ => (distinct - 1 - row * distinct / rows) as i64,
+    }));
+    let values = take(&cast(&values, data_type).unwrap(), &picks, None).unwrap();
+    let (null_share, first_null) =
+        (*[0.0, 0.0, 0.1, 1.0].choose(random).unwrap(), random.random_range(0..2) * rows / 2);
+    let is_null: BooleanArray = (0..rows).map(|row| row >= first_null && random.random_bool(null_share)).collect();
+    nullif(&values, &is_null).unwrap()
+}
+
+struct Case {
+    rows: RecordBatch,
+    grouping: Arc<Grouping>,
+}
+
+impl Case {
+    fn new(columns: Vec<ArrayRef>, key_count: usize, calls: &[(Function, Option<usize>)]) -> Self {
+        let call = |&(function, argument): &(Function, Option<usize>)| {
+            let result = match (function, argument.map(|argument| columns[argument].data_type())) {
+                (Function::Count, _) | (_, None) => DataType::Int64,
+                (Function::Sum, Some(DataType::Decimal128(_, scale))) => DataType::Decimal128(38, *scale),
+                (Function::Sum, Some(integer)) if integer.is_integer() => DataType::Decimal128(38, 0),
+                (_, Some(same)) => same.clone(),
+            };
+            Call { function, arguments: argument.into_iter().collect(), result }
+        };
+        let keys = columns[..key_count].iter().map(|key| key.data_type().clone()).collect();
+        let grouping = Arc::new(Grouping { keys, calls: calls.iter().map(call).collect() });
+        let named = columns.into_iter().enumerate().map(|(index, column)| (index.to_string(), column, true));
+        Self { rows: RecordBatch::try_from_iter_with_nullable(named).unwrap(), grouping }
+    }
+
+    fn random(random: &mut StdRng, rows: usize) -> Self {
+        let key_count = random.random_range(0..=3);
+        let mut columns = Vec::new();
+        for _ in 0..key_count + 2 {
+            let (data_type, distinct) = (TYPES.choose(random).unwrap(), [1, 5, 300, rows + 1].choose(random).copied());
+            columns.push(column(random, data_type, rows, distinct.unwrap()));
+        }
+        let mut calls = vec![(Function::Count, None)];
+        for (argument, column) in columns.iter().enumerate().skip(key_count) {
+            calls.extend([Function::Count, Function::Min, Function::Max].map(|function| (function, Some(argument))));
+            let data_type = column.data_type();
+            let is_summed = data_type.is_numeric() && *data_type != DataType::Float32;
+            calls.extend(is_summed.then_some((Function::Sum, Some(argument))));
+        }
+        // A key is the same throughout its group.
+        calls.extend((0..key_count).map(|key| (Function::Any, Some(key))));
+        Self::new(columns, key_count, &calls)
+    }
+
+    fn input(&self, partition_count: usize, batch_rows: usize) -> Arc<dyn ExecutionPlan> {
+        let mut partitions = vec![Vec::new(); partition_count];
+        for (index, start) in (0..self.rows.num_rows()).step_by(batch_rows).enumerate() {
+            let batch = self.rows.slice(start, batch_rows.min(self.rows.num_rows() - start));
+            partitions[index % partition_count].push(batch);
+        }
+        MemorySourceConfig::try_new_exec(&partitions, self.rows.schema(), None).unwrap()
+    }
+
+    fn ours(&self, partition_count: usize, batch_rows: usize, context: TaskContext) -> Result<Vec<Vec<u8>>> {
+        let types = self.grouping.keys.iter().chain(self.grouping.calls.iter().map(|call| &call.result));
+        let group_by = GroupBy {
+            grouping: self.grouping.clone(),
+            columns: (0..self.rows.num_columns()).map(reference).collect(),
+            schema: Arc::new(Schema::new(types.map(|ty| Field::new("", ty.clone(), true)).collect::<Vec<_>>())),
+            overflow: Box::new(|call| DataFusionError::Execution(format!("sum {call} overflows"))),
+        };
+        sorted_rows(group_by.over(self.input(partition_count, batch_rows), String::new()), context)
+    }
+
+    fn theirs(&self) -> Vec<Vec<u8>> {
+        let schema = self.rows.schema();
+        let call = |call: &Call| {
+            let argument = call.arguments.first().map_or(lit(1), |argument| reference(*argument));
+            let (function, argument) = match call.function {
+                Function::Count => (count::count_udaf(), argument),
+                Function::Sum => (sum::sum_udaf(), cast_expr(argument, &schema, call.result.clone()).unwrap()),
+                Function::Min => (min_max::min_udaf(), argument),
+                _ => (min_max::max_udaf(), argument),
+            };
+            Arc::new(
+                AggregateExprBuilder::new(function, vec![argument]).schema(schema.clone()).alias("").build().unwrap(),
+            )
+        };
+        let calls: Vec<_> = self.grouping.calls.iter().map(call).collect();
+        let keys = (0..self.grouping.keys.len()).map(|key| (reference(key), key.to_string())).collect();
+        let (keys, filters) = (PhysicalGroupBy::new_single(keys), vec![None; calls.len()]);
+        let plan = AggregateExec::try_new(AggregateMode::Single, keys, calls, filters, self.input(1, 8192), schema);
+        sorted_rows(Arc::new(plan.unwrap()), TaskContext::default()).unwrap()
+    }
+}
+
+fn reference(index: usize) -> Arc<dyn PhysicalExpr> {
+    Arc::new(Column::new(&index.to_string(), index))
+}
+
+fn sorted_rows(plan: Arc<dyn ExecutionPlan>, context: TaskContext) -> Result<Vec<Vec<u8>>> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).build()?;
+    let batch = concat_batches(&plan.schema(), &runtime.block_on(collect(plan, Arc::new(context)))?)?;
+    batch.columns().iter().try_for_each(|column| column.to_data().validate_full())?;
+    let fields = batch.columns().iter().map(|column| SortField::new(column.data_type().clone())).collect();
+    let rows = RowConverter::new(fields)?.convert_columns(batch.columns())?;
+    let mut rows: Vec<_> = rows.iter().map(|row| row.data().to_vec()).collect();
+    rows.sort_unstable();
+    Ok(rows)
+}
+
+fn with_memory(bytes: usize, disk: DiskManagerMode) -> TaskContext {
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(bytes, 1.0);
+    let runtime = runtime.with_disk_manager_builder(DiskManagerBuilder::default().with_mode(disk));
+    TaskContext::default().with_runtime(runtime.build_arc().unwrap())
+}
+
+#[test]
+fn random_groupings_agree() {
+    for seed in 0..200 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let rows = if seed % 20 == 0 { 20_000 } else { *[0, 1, 40, 1500].choose(&mut random).unwrap() };
+        let case = Case::random(&mut random, rows);
+        let (partitions, batch_rows) = (random.random_range(1..=3), rows / random.random_range(1..40) + 1);
+        assert!(case.ours(partitions, batch_rows, TaskContext::default()).unwrap() == case.theirs(), "seed {seed}");
+    }
+}
+
+/// Keys that seldom repeat pass by the first table, so the last pass meets both plain and reduced rows.
+#[test]
+fn many_groups_agree_in_memory_and_spilled() {
+    let (mut random, rows) = (StdRng::seed_from_u64(1), 100_000);
+    let numbers = || (0..rows as i64).map(|row| (row % 90_000).wrapping_mul(0x1234_5678_9abc_def1));
+    let texts = StringViewArray::from_iter_values(numbers().map(|number| number.to_string()));
+    let values = column(&mut random, &DataType::Int32, rows, 1000);
+    for key in [Arc::new(Int64Array::from_iter_values(numbers())) as ArrayRef, Arc::new(texts)] {
+        let calls = [(Function::Count, None), (Function::Sum, Some(1)), (Function::Any, Some(0))];
+        let case = Case::new(vec![key, values.clone()], 1, &calls);
+        let expected = case.theirs();
+        assert_eq!(expected.len(), 90_000);
+        assert!(case.ours(2, 4096, TaskContext::default()).unwrap() == expected);
+        assert!(case.ours(2, 4096, with_memory(3 << 20, DiskManagerMode::OsTmpDirectory)).unwrap() == expected);
+        let without_disk = case.ours(2, 4096, with_memory(3 << 20, DiskManagerMode::Disabled)).unwrap_err();
+        assert!(matches!(without_disk.find_root(), DataFusionError::ResourcesExhausted(_)), "{without_disk}");
+    }
+}
+
+#[test]
+fn sums_out_of_range_are_errors() {
+    let decimals = |values: Vec<i128>| -> ArrayRef {
+        Arc::new(Decimal128Array::from(values).with_data_type(DataType::Decimal128(38, 0)))
+    };
+    let greatest = 10_i128.pow(38) - 1;
+    // The second wraps around 128 bits, to a number that would fit.
+    let too_large =
+        [decimals(vec![greatest, 1]), decimals(vec![greatest; 3]), Arc::new(Float64Array::from(vec![1e308; 2]))];
+    for values in too_large {
+        for (key_count, partitions) in [(0, 1), (0, 2), (1, 1), (1, 2)] {
+            let columns = vec![Arc::new(Int64Array::from(vec![7; values.len()])), values.clone()];
+            let case = Case::new(columns, key_count, &[(Function::Count, None), (Function::Sum, Some(1))]);
+            let error = case.ours(partitions, 1, TaskContext::default()).unwrap_err();
+            assert!(error.to_string().contains("sum 1 overflows"), "{error}");
+        }
+    }
+    let case = Case::new(vec![decimals(vec![greatest - 1, 1])], 0, &[(Function::Sum, Some(0))]);
+    assert_eq!(case.ours(2, 1, TaskContext::default()).unwrap(), case.theirs());
+}
+
+#[test]
+fn both_zeros_are_one_key() {
+    let case = Case::new(vec![Arc::new(Float64Array::from(vec![0.0, -0.0, 1.0]))], 1, &[]);
+    assert_eq!(case.ours(2, 1, TaskContext::default()).unwrap().len(), 2);
+}
