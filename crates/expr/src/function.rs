@@ -11,6 +11,9 @@ use crate::kernels::Batch;
 use crate::typing::{char_length_max, is_binary_string, string_type};
 use crate::{Error, Expr, Op, Result, Settings};
 
+/// The longest string that a function builds: MySQL's default `max_allowed_packet`.
+pub(crate) const RESULT_BYTES_MAX: usize = 64 << 20;
+
 /// A scalar function. Its name identifies it.
 pub struct Function {
     name: &'static str,
@@ -228,7 +231,14 @@ impl Function {
         if !self.sees_nulls && values.iter().any(|value| value.is_null()) {
             return Ok(Value::Null);
         }
-        (self.body)(&Call { expr, values, settings })
+        let call = Call { expr, values, settings };
+        let result = (self.body)(&call)?;
+        // Nested calls that each double a string would otherwise use up all memory.
+        let length = |value: &Value| value.as_bytes().map_or(0, <[u8]>::len);
+        if length(&result) > RESULT_BYTES_MAX && values.iter().all(|value| length(value) < length(&result)) {
+            return Err(call.too_long());
+        }
+        Ok(result)
     }
 }
 
@@ -348,6 +358,10 @@ impl<'a> Call<'a> {
             "HY000",
             format!("Incorrect value: '{:.128}' for function {}", self.value(0).to_string(), self.name()),
         )
+    }
+
+    pub fn too_long(&self) -> Error {
+        Error::new(1301, "HY000", format!("Result of {}() was larger than {RESULT_BYTES_MAX} bytes", self.name()))
     }
 
     pub fn out_of_range(&self) -> Error {

@@ -106,6 +106,9 @@ impl Accumulator {
             State::Rows(rows) => {
                 self.held_bytes += row_bytes();
                 rows.extend(values.cloned());
+                if !matches!(aggregate.kind, Kind::Quantile { .. }) && self.held_bytes > SqlType::CELL_BYTES_MAX {
+                    return Err(Error::unsupported(format_args!("joining more than 1 GiB of values in {aggregate}")));
+                }
             }
             State::DistinctRows(rows) => {
                 self.held_bytes += if rows.insert(values.clone().cloned().collect()) { row_bytes() } else { 0 }

@@ -1,5 +1,7 @@
 //! Functions that choose among their arguments.
 
+use std::borrow::Cow;
+
 use coppice_types::{SqlType, Value};
 
 use super::{Entry, Names, exactly};
@@ -21,7 +23,7 @@ pub(super) const NAMES: Names = &[
 static GREATEST: Function = Function::internal("greatest", |call| Ok(owned(call.values.iter().max())));
 static LEAST: Function = Function::internal("least", |call| Ok(owned(call.values.iter().min())));
 
-fn owned(value: Option<&std::borrow::Cow<'_, Value>>) -> Value {
+fn owned(value: Option<&Cow<'_, Value>>) -> Value {
     value.map_or(Value::Null, |value| value.as_ref().clone())
 }
 
@@ -32,6 +34,16 @@ fn if_else(args: Vec<Expr>) -> Result<Expr> {
 
 fn null_if(args: Vec<Expr>) -> Result<Expr> {
     let [value, unwanted] = exactly(args);
+    if value.is_volatile() {
+        static NULL_IF: Function = Function::internal("nullif", |call| {
+            Ok(owned(call.values.first().filter(|value| **value != call.values[1])))
+        })
+        .sees_nulls()
+        .nullable();
+        let (ty, operands) = (value.ty().clone(), alike(vec![value, unwanted]));
+        let common = operands[0].ty().clone();
+        return Ok(NULL_IF.node(operands, common).cast(&ty));
+    }
     value.check_repeatable()?;
     Ok(Expr::case(vec![(Expr::compare(Comparison::Eq, value.clone(), unwanted)?, Expr::null())], Some(value)))
 }

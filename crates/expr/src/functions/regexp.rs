@@ -6,9 +6,9 @@ use coppice_types::Value;
 use regex::{Captures, Match, Regex, RegexBuilder};
 
 use super::memo::Memo;
-use super::strings::{RESULT_BYTES_MAX, bounded};
+use super::strings::bounded;
 use crate::function::Param::{Integer, Text};
-use crate::function::{Call, Function, Returns};
+use crate::function::{Call, Function, RESULT_BYTES_MAX, Returns};
 use crate::kernels::strings as kernels;
 use crate::{Error, Result};
 

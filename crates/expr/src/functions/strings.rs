@@ -6,13 +6,10 @@ use memchr::memmem;
 use super::slices::Units;
 use super::{Entry, Names};
 use crate::function::Param::{Integer, String as Str, Text, Unsigned};
-use crate::function::{Call, Function, Returns};
+use crate::function::{Call, Function, RESULT_BYTES_MAX, Returns};
 use crate::kernels::strings as kernels;
 use crate::typing::{char_length_max, string_type};
 use crate::{Error, Expr, Result, common_type};
-
-/// The longest string that a function builds. As past MySQL's `max_allowed_packet`, a longer one is NULL.
-pub(crate) const RESULT_BYTES_MAX: usize = 64 << 20;
 
 macro_rules! case_mapping {
     ($name:literal, $write:expr) => {
@@ -75,8 +72,7 @@ pub(super) fn bounded(call: &Call<'_>, length: usize, build: impl FnOnce() -> Ve
     if length <= RESULT_BYTES_MAX {
         return string(call, &build());
     }
-    let message = || format!("Result of {}() was larger than {RESULT_BYTES_MAX} bytes", call.name());
-    call.settings.tolerate(Value::Null, || Error::new(1301, "HY000", message()))
+    call.settings.tolerate(Value::Null, || call.too_long())
 }
 
 fn join(call: &Call<'_>, parts: &[&[u8]], separator: &[u8]) -> Result<Value> {

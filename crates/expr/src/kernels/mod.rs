@@ -107,7 +107,8 @@ impl Batch<'_> {
         index: usize,
         compute: impl Fn(T) -> R,
     ) -> Option<ArrayRef> {
-        self.try_map(index, |value| (compute(value), false))
+        let values = self.array(index).and_then(|_| self.values::<T>(index))?;
+        self.finish(coppice_simd::mapped(&values, compute), self.nulls())
     }
 
     /// `compute` also says whether the row definition must decide.

@@ -2,7 +2,8 @@
 //! intermediate value, so the loops need no checks, and only the final result is widened.
 
 use arrow_array::{Array, ArrayRef};
-use arrow_buffer::NullBuffer;
+use arrow_buffer::{NullBuffer, ScalarBuffer};
+use coppice_simd::{mapped, vectorised};
 use coppice_types::SqlType;
 
 use super::{Batch, cast};
@@ -23,7 +24,7 @@ pub(crate) fn evaluate(expr: &Expr, columns: &[Vector], rows: usize, settings: &
     let batch = Batch { expr, args: columns, rows, settings };
     let result =
         (is_tree && is_covered(expr)).then(|| compute(expr, &batch))?.filter(|result| result.values.len() == rows)?;
-    batch.finish(result.values.into_iter().map(i128::from).collect::<Vec<_>>(), result.nulls)
+    batch.finish(mapped(&result.values, i128::from), result.nulls)
 }
 
 /// Whether every node is exact: one that rounds or could pass its type's limit is not covered.
@@ -65,6 +66,25 @@ fn compute(expr: &Expr, batch: &Batch<'_>) -> Option<Narrow> {
     }
 }
 
+/// One less than the magnitude for a negative number. The OR of these is at least their greatest.
+#[inline(always)]
+fn magnitude(number: i64) -> i64 {
+    number ^ (number >> 63)
+}
+
+/// The OR of the magnitudes, unless some high half is more than a sign. Halves vectorise where 128 bits do not.
+fn decimal_bits(decimals: &[[i64; 2]]) -> Option<i64> {
+    let low = usize::from(cfg!(target_endian = "big"));
+    let add = |(bits, excess), halves: &[i64; 2]| {
+        (bits | magnitude(halves[low]), excess | (halves[1 - low] ^ (halves[low] >> 63)))
+    };
+    let (bits, excess) = vectorised(
+        #[inline(always)]
+        || decimals.iter().fold((0, 0), add),
+    );
+    (excess == 0).then_some(bits)
+}
+
 impl Narrow {
     fn constant(number: i128) -> Option<Self> {
         let number = i64::try_from(number).ok()?;
@@ -72,15 +92,17 @@ impl Narrow {
     }
 
     fn read(batch: &Batch<'_>, index: usize, nulls: Option<NullBuffer>) -> Option<Self> {
-        // XOR with the sign gives at most one less than the magnitude, and OR at least the largest of those.
         let (values, bits) = match batch.values::<i128>(index) {
             Some(wide) => {
-                let bits = wide.iter().fold(0, |bits, number| bits | (number ^ (number >> 127)));
-                (wide.iter().map(|number| *number as i64).collect(), i64::try_from(bits).ok()?)
+                let halves = ScalarBuffer::<i64>::from(wide.clone().into_inner());
+                (mapped(&wide, |number| number as i64), decimal_bits(halves.as_chunks().0)?)
             }
             None => {
                 let values = cast::widened(batch, index)?.to_vec();
-                let bits = values.iter().fold(0, |bits, number| bits | (number ^ (number >> 63)));
+                let bits = vectorised(
+                    #[inline(always)]
+                    || values.iter().fold(0, |bits, number| bits | magnitude(*number)),
+                );
                 (values, bits)
             }
         };

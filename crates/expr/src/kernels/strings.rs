@@ -9,7 +9,7 @@ use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::{ByteView, MAX_INLINE_VIEW_LEN};
 
 use super::Batch;
-use crate::functions::strings::RESULT_BYTES_MAX;
+use crate::function::RESULT_BYTES_MAX;
 
 /// The argument at `index`, if it is an array of text or bytes.
 pub(super) fn views(batch: &Batch<'_>, index: usize) -> Option<BinaryViewArray> {

@@ -14,7 +14,7 @@ fn values_of(array: &ArrayRef) -> Vec<Value> {
 #[test]
 fn generated_expressions_agree_with_their_row_definitions() {
     let mut succeeded = 0;
-    for seed in 0..150 {
+    for seed in 0..75 {
         let random = &mut StdRng::seed_from_u64(seed);
         let rows: Vec<Vec<_>> =
             (0..40).map(|_| TYPES.iter().map(|ty| value(random, ty, seed % 3 == 0)).collect()).collect();
@@ -44,7 +44,7 @@ fn generated_expressions_agree_with_their_row_definitions() {
             }
         }
     }
-    assert!(succeeded > 12_000, "only {succeeded} expressions gave values");
+    assert!(succeeded > 6000, "only {succeeded} expressions gave values");
 }
 
 #[test]

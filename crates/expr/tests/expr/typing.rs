@@ -81,6 +81,22 @@ fn a_parameter_that_decides_a_type_asks_for_a_literal() {
 }
 
 #[test]
+fn a_volatile_operand_is_evaluated_once() {
+    let number = |number: i64| Expr::literal(number);
+    let coin = Expr::call("round", vec![Expr::call("rand", vec![]).unwrap()]).unwrap();
+    let branches = vec![(number(0), number(1)), (number(1), number(1))];
+    let always_one = [
+        Expr::case_of(coin.clone(), branches, Some(number(0))).unwrap(),
+        Expr::coalesce(vec![Expr::call("nullif", vec![coin.clone(), number(0)]).unwrap(), number(1)]),
+        coin.between(number(1), number(0)).unwrap().negated(),
+    ];
+    for expr in always_one {
+        assert!(expr.fold(&Context::default()).is_volatile());
+        assert!((0..100).all(|_| expr.eval(&[], &Context::default()).unwrap().to_string() == "1"), "{expr}");
+    }
+}
+
+#[test]
 fn unknown_functions_and_wrong_counts_are_refused_by_name() {
     let error = Expr::call("ST_Area", vec![]).unwrap_err();
     assert_eq!((error.code(), error.sql_state(), error.message()), (1305, "42000", "FUNCTION ST_Area does not exist"));

@@ -80,7 +80,7 @@ fn the_calendar_counts_every_day_once() {
     let mut next = *DAYS.start();
     for year in 0..=9999 {
         for month in 1..=12 {
-            assert_eq!(days_from_civil(year, month, 1), Some(next));
+            assert_eq!((days_from_civil(year, month, 1), civil_from_days(next)), (Some(next), (year, month, 1)));
             next += temporal::days_in_month(year, month) as i32;
             assert_eq!(civil_from_days(next - 1), (year, month, temporal::days_in_month(year, month)));
         }
