@@ -20,8 +20,7 @@ pub struct Owner;
 
 impl Host for Owner {
     fn check(&self, schema: &Schema, sql: &str, rows: &Batch) -> Result<BooleanBuffer, BoxError> {
-        let _ = (schema, sql, rows);
-        Err("CHECK is not wired up".into())
+        Ok(coppice_sql::rows_breaking_check(schema, sql, rows)?)
     }
 
     fn allows_conflicts(&self) -> bool {

@@ -55,6 +55,19 @@ impl From<coppice_table::Error> for CliError {
     }
 }
 
+impl From<coppice_sql::Error> for CliError {
+    fn from(error: coppice_sql::Error) -> Self {
+        let hint = match error.code() {
+            1046 => {
+                Some("Change to a repository's folder, make one with `coppice init`, or start with `USE database;`.")
+            }
+            1146 => Some("`coppice ls` lists the tables."),
+            _ => None,
+        };
+        Self::Failed { message: error.to_string(), hint: hint.map(str::to_owned) }
+    }
+}
+
 impl From<RepoError> for CliError {
     fn from(error: RepoError) -> Self {
         Self::Failed { hint: next_step(&error), message: error.to_string() }

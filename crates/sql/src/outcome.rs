@@ -12,8 +12,8 @@ use coppice_types::{SqlType, Value};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
-use crate::Result;
 use crate::process::{Process, block_on};
+use crate::{Error, Result};
 
 pub enum Outcome {
     Done(Summary),
@@ -77,7 +77,7 @@ impl Outcome {
     }
 
     /// Shows each row to `visit`, whichever way the result is held.
-    pub fn for_each_row(self, mut visit: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
+    pub fn for_each_row<E: From<Error>>(self, mut visit: impl FnMut(&[Value]) -> Result<(), E>) -> Result<(), E> {
         match self {
             Self::Rows(rows) => rows.iter().try_for_each(visit),
             Self::Batches(mut batches) => {

@@ -12,6 +12,7 @@ mod log;
 mod maintenance;
 mod merge;
 mod schema;
+mod sql;
 mod stage;
 mod stash;
 mod status;
@@ -31,6 +32,8 @@ pub enum Command {
     Config(config::Args),
     /// Show which tables have uncommitted changes
     Status,
+    /// Run SQL statements
+    Sql(sql::Args),
     /// List tables
     Ls(schema::LsArgs),
     /// Show tables' definitions
@@ -98,6 +101,7 @@ impl Command {
             Self::Init(args) => init::run(args, out),
             Self::Config(args) => config::run(args, out),
             Self::Status => status::run(out),
+            Self::Sql(args) => sql::run(args, out),
             Self::Ls(args) => schema::ls(args, out),
             Self::Schema(command) => schema::run(command, out),
             Self::Table(command) => table::run(command, out),

@@ -170,11 +170,9 @@ fn create_statement(Described { name, table, view, .. }: &Described) -> Result<L
         return Ok(Listing::new("Table, Create Table", vec![row![&**name, table.create_statement(name)]]));
     }
     let view = view.as_ref().ok_or_else(|| Error::unsupported("SHOW CREATE TABLE on a system table"))?;
-    let names = view.columns.iter().map(|column| quote_identifier(column)).join(",");
-    let columns = if names.is_empty() { names } else { format!(" ({names})") };
     // mysqldump finds its way through this text by these words.
     let options = "ALGORITHM=UNDEFINED DEFINER=`root`@`localhost` SQL SECURITY INVOKER";
-    let sql = format!("CREATE {options} VIEW {}{columns} AS {}", quote_identifier(name), view.sql);
+    let sql = view.create_statement(name).replacen("VIEW", &format!("{options} VIEW"), 1);
     Ok(Listing::new(
         "View, Create View, character_set_client, collation_connection",
         vec![row![&**name, sql, CHARACTER_SET, COLLATION]],

@@ -43,6 +43,10 @@ impl Session {
         self.transaction.is_open
     }
 
+    pub fn has_uncommitted_writes(&self) -> bool {
+        self.workspaces.open.iter().flat_map(|workspace| &workspace.transaction).any(Transaction::has_changes)
+    }
+
     pub fn autocommit(&self) -> bool {
         self.variables.autocommit
     }

@@ -31,7 +31,7 @@ impl TestEngine {
 pub fn lines_of(outcome: Outcome) -> Result<Vec<String>> {
     let columns = outcome.columns().cloned().unwrap_or_default();
     let mut lines = Vec::new();
-    outcome.for_each_row(|row| {
+    outcome.for_each_row(|row| -> Result<()> {
         let cells = row.iter().zip(columns.iter()).map(|(value, column)| {
             let mut text = Vec::new();
             write_mysql_text(value, &column.ty, &mut text);
