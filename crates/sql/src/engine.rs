@@ -60,7 +60,7 @@ impl Engine {
         let name = folder.file_name().unwrap_or("coppice".as_ref()).to_string_lossy().replace('@', "_");
         Ok(Self(Arc::new(Shared {
             home_database: Repository::exists_in(&folder).then_some(name),
-            accounts: Accounts::open(&folder)?,
+            accounts: Accounts::new(&folder),
             folder,
             author,
             repositories: Mutex::default(),

@@ -17,7 +17,7 @@ mod session;
 mod transfer;
 mod versioning;
 
-pub use access::{Accounts, User};
+pub use access::{Accounts, Limits, User};
 pub use coppice_dialect::parse::{STATEMENT_BYTES_MAX, Script, split_statement};
 pub use coppice_expr::{Error, Result};
 pub use engine::Engine;
@@ -25,3 +25,4 @@ pub use outcome::{Batches, ColumnOrigin, Outcome, ResultColumn, Rows, Summary};
 pub use process::{Interrupter, THREAD_STACK_BYTES, rows_breaking_check};
 pub use run::Prepared;
 pub use session::Session;
+pub use transfer::LocalLoad;

@@ -20,7 +20,7 @@ pub enum Outcome {
     Rows(Rows),
     Batches(Batches),
     /// LOAD DATA LOCAL: get this file from the client, and pass it to `Session::load_local`.
-    LocalFile(String),
+    LocalFile(crate::LocalLoad),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

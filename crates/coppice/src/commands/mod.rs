@@ -13,6 +13,7 @@ mod maintenance;
 mod merge;
 mod schema;
 mod sql;
+mod sql_server;
 mod stage;
 mod stash;
 mod status;
@@ -39,6 +40,8 @@ pub enum Command {
     /// Show tables' definitions
     #[command(subcommand)]
     Schema(schema::Command),
+    /// Serve MySQL clients
+    SqlServer(sql_server::Args),
     /// Import or export a table
     #[command(subcommand)]
     Table(table::Command),
@@ -104,6 +107,7 @@ impl Command {
             Self::Sql(args) => sql::run(args, out),
             Self::Ls(args) => schema::ls(args, out),
             Self::Schema(command) => schema::run(command, out),
+            Self::SqlServer(args) => sql_server::run(args),
             Self::Table(command) => table::run(command, out),
             Self::Add(args) => stage::add(args),
             Self::Reset(args) => stage::reset(args),

@@ -3,6 +3,7 @@
 mod columns;
 mod constraints;
 mod edit;
+mod preview;
 mod tables;
 mod views;
 

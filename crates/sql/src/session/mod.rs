@@ -98,7 +98,7 @@ impl Session {
         drop(activity);
         self.user = user;
         self.reset();
-        let home = self.engine.home_database().filter(|home| self.require(home, Access::Read).is_ok());
+        let home = self.engine.home_database().filter(|home| self.require(home, Access::Use).is_ok());
         self.set_database(home.map(str::to_owned));
     }
 
@@ -122,7 +122,7 @@ impl Session {
             self.set_database(Some(INFORMATION_SCHEMA.to_owned()));
             return Ok(());
         }
-        self.require(name, Access::Read)?;
+        self.require(name, Access::Use)?;
         self.open_database(name)?;
         self.set_database(Some(name.to_owned()));
         Ok(())

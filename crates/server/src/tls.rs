@@ -1,0 +1,31 @@
+//! The server's certificate.
+
+use std::error::Error;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::ServerConfig;
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::TlsAcceptor;
+
+use crate::Certificate;
+
+pub(crate) fn acceptor(certificate: Option<&Certificate>, host: &str) -> Result<TlsAcceptor, Box<dyn Error>> {
+    let (chain, key) = match certificate {
+        Some(Certificate { chain, key }) => {
+            let in_file = |path: &Path, error: pem::Error| format!("{}: {error}", path.display());
+            let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
+            (
+                certificates.map_err(|error| in_file(chain, error))?,
+                PrivateKeyDer::from_pem_file(key).map_err(|error| in_file(key, error))?,
+            )
+        }
+        None => {
+            let made = rcgen::generate_simple_self_signed([host.to_owned()])?;
+            (vec![made.cert.into()], made.signing_key.into())
+        }
+    };
+    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?;
+    Ok(Arc::new(config).into())
+}
