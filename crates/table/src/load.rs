@@ -149,6 +149,11 @@ impl Load {
         defaults.into_iter().for_each(|(position, value)| self.target.defaults[position] = value);
     }
 
+    /// How much unsorted input it holds before it spills to disk.
+    pub fn set_buffer_bytes(&mut self, bytes: usize) {
+        self.sorter.buffer_bytes_max = bytes;
+    }
+
     /// Leaves out, and lists in the counts, rows with a NULL where none may be and rows whose key is taken.
     pub fn skip_faulty_rows(&mut self) {
         self.target.faults.are_skipped.store(true, Ordering::Relaxed);

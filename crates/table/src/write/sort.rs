@@ -14,7 +14,7 @@ use crate::read::{merge_sorted, read_slices};
 use crate::shape::Shape;
 use crate::storage::{Group, Slice};
 
-const BUFFER_BYTES_MAX: usize = 192 << 20;
+const DEFAULT_BUFFER_BYTES: usize = 192 << 20;
 /// What sorting a row takes beside the row.
 const ENTRY_BYTES: usize = 20;
 
@@ -22,6 +22,7 @@ const ENTRY_BYTES: usize = 20;
 type OnDuplicate = Arc<dyn Fn(&KeyedBatch, usize) -> Result<()> + Send + Sync>;
 
 pub(crate) struct Sorter {
+    pub buffer_bytes_max: usize,
     shape: Arc<Shape>,
     writer: ChunkWriter,
     on_duplicate: OnDuplicate,
@@ -53,6 +54,7 @@ impl Sorted {
 impl Sorter {
     pub fn new(shape: Shape, writer: &ChunkWriter, on_duplicate: OnDuplicate) -> Self {
         Self {
+            buffer_bytes_max: DEFAULT_BUFFER_BYTES,
             shape: Arc::new(shape),
             writer: writer.scratch(),
             on_duplicate,
@@ -71,7 +73,7 @@ impl Sorter {
             self.keys.extend(&batch.keys, 0..batch.len());
             self.batches.push(batch.columns);
         }
-        if self.value_bytes + self.keys.memory_bytes() >= BUFFER_BYTES_MAX { self.spill() } else { Ok(()) }
+        if self.value_bytes + self.keys.memory_bytes() >= self.buffer_bytes_max { self.spill() } else { Ok(()) }
     }
 
     pub fn finish(mut self) -> Result<Sorted> {
