@@ -1,1 +1,4 @@
-
+mod crashes;
+mod simulated_disk;
+mod support;
+mod transactions;
