@@ -11,6 +11,7 @@ pub(crate) mod kind {
     pub const REFLOG: u8 = 22;
     pub const STASHES: u8 = 23;
     pub const PROTECTION: u8 = 24;
+    pub const REBASE: u8 = 25;
 }
 
 /// Refs, or the prefixes of refs that end with a branch's or tag's name.

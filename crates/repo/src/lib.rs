@@ -38,7 +38,9 @@ pub use graph::Log;
 pub use history::TableHistory;
 pub use host::Host;
 pub use merge_roots::{MergedRoot, SchemaClash, Unresolved};
-pub use operations::{CommitOptions, FastForward, MergeOptions, MergeOutcome, ResetMode, Staging, Stash, Tag};
+pub use operations::{
+    CommitOptions, FastForward, MergeOptions, MergeOutcome, RebaseAction, RebaseStep, ResetMode, Staging, Stash, Tag,
+};
 pub use patch::SchemaStatements;
 pub use reflog::ReflogEntry;
 pub use repository::{GcOptions, Repository};

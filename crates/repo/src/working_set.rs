@@ -7,6 +7,7 @@ use coppice_store::{Chunk, ChunkWriter, Decoder, Encoder, Malformed, Node};
 use coppice_table::{Conflicts, Table};
 
 use crate::format::kind;
+use crate::operations::Rebase;
 use crate::root::new_stamp;
 use crate::{Commit, Error, Result, Root, SchemaClash, Unresolved};
 
@@ -66,8 +67,7 @@ pub struct Operation {
     /// The tables and views that it changed, which had no uncommitted changes before.
     pub touched: Vec<String>,
     pub unresolved: Unresolved,
-    /// For a rebase: the head before it began, and then the commits to apply after `source`.
-    pub(crate) rebase: Vec<Commit>,
+    pub(crate) rebase: Option<Rebase>,
 }
 
 impl WorkingSet {
@@ -147,7 +147,7 @@ impl Operation {
             .text(&self.source_name)
             .text(&self.message)
             .list(self.touched.iter().map(String::as_str), Encoder::text);
-        node.children(self.rebase.iter().map(Commit::chunk)).size(conflicts.len());
+        node.children(&self.rebase.as_ref().map(|rebase| rebase.save(writer)).transpose()?).size(conflicts.len());
         for (name, conflicts) in conflicts {
             node.child(&conflicts.save(writer)?).text(name);
         }
@@ -195,7 +195,7 @@ impl Operation {
                 .map(|(name, chunk)| Ok((name, Table::load(&chunk)?)))
                 .collect::<Result<_>>()?,
         };
-        let (source, rebase) = (Commit::load(&source)?, rebase.iter().map(Commit::load).collect::<Result<_>>()?);
+        let (source, rebase) = (Commit::load(&source)?, rebase.first().map(Rebase::load).transpose()?);
         Ok(Self { kind, source, source_name: texts.0, message: texts.1, touched, unresolved, rebase })
     }
 }

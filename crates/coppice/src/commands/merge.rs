@@ -1,4 +1,4 @@
-//! `coppice merge`, `cherry-pick`, `revert` and `rebase`
+//! `coppice merge`, `cherry-pick` and `revert`
 
 use std::io::Write;
 
@@ -63,14 +63,6 @@ pub struct ReplayArgs {
     revisions: Vec<String>,
 }
 
-#[derive(clap::Args)]
-pub struct RebaseArgs {
-    #[command(flatten)]
-    in_progress: InProgress,
-    #[arg(required_unless_present_any = ["abort", "resume"], conflicts_with_all = ["abort", "resume"])]
-    upstream: Option<String>,
-}
-
 pub fn run(args: Args, out: &mut Out) -> Result {
     let revision = args.revision.unwrap_or_default();
     if args.preview {
@@ -107,12 +99,6 @@ pub fn revert(args: ReplayArgs, out: &mut Out) -> Result {
     })
 }
 
-pub fn rebase(args: RebaseArgs, out: &mut Out) -> Result {
-    operate(OperationKind::Rebase, &args.in_progress, out, |draft, committer| {
-        draft.rebase(&args.upstream.unwrap_or_default(), committer)
-    })
-}
-
 type Outcome = coppice_repo::Result<MergeOutcome>;
 
 /// Revisions are resolved first, since each step moves HEAD. A conflict before the last undoes all of them.
@@ -129,7 +115,7 @@ fn each(
     })
 }
 
-fn operate(
+pub fn operate(
     kind: OperationKind,
     in_progress: &InProgress,
     out: &mut Out,

@@ -6,11 +6,14 @@ mod checkout;
 mod commit;
 mod config;
 mod conflicts;
+mod demo;
 mod diff;
+mod dump;
 mod init;
 mod log;
 mod maintenance;
 mod merge;
+mod rebase;
 mod schema;
 mod sql;
 mod sql_server;
@@ -29,6 +32,8 @@ use crate::output::stdout;
 pub enum Command {
     /// Make an empty repository in this folder
     Init(init::Args),
+    /// Make a repository of sample data, and branch, diff and merge it
+    Demo(demo::Args),
     /// Show or change settings
     Config(config::Args),
     /// Show which tables have uncommitted changes
@@ -82,13 +87,15 @@ pub enum Command {
     /// Commit the undoing of earlier commits
     Revert(merge::ReplayArgs),
     /// Apply this branch's commits again on top of another
-    Rebase(merge::RebaseArgs),
+    Rebase(rebase::Args),
     /// Set uncommitted changes aside, or bring them back
     Stash(stash::Args),
     /// Show where branches and tags have pointed
     Reflog(log::ReflogArgs),
     /// Show the commit that last changed each row
     Blame(blame::Args),
+    /// Write every table and view as a SQL script
+    Dump(dump::Args),
     /// Free the space of data that nothing refers to
     Gc(maintenance::GcArgs),
     /// Check every stored byte against its hash
@@ -126,10 +133,12 @@ impl Command {
             Self::Constraints(command) => conflicts::verify(command, out),
             Self::CherryPick(args) => merge::cherry_pick(args, out),
             Self::Revert(args) => merge::revert(args, out),
-            Self::Rebase(args) => merge::rebase(args, out),
+            Self::Rebase(args) => rebase::run(args, out),
             Self::Stash(args) => stash::run(args, out),
             Self::Reflog(args) => log::reflog(args, out),
             Self::Blame(args) => blame::run(args, out),
+            Self::Demo(args) => demo::run(args, out),
+            Self::Dump(args) => dump::run(args, out),
             Self::Gc(args) => maintenance::gc(args, out),
             Self::Fsck(args) => maintenance::fsck(args, out),
             Self::Version => Ok(writeln!(out, "coppice version {}", env!("CARGO_PKG_VERSION"))?),

@@ -62,7 +62,7 @@ impl Operation {
             message,
             touched: Vec::new(),
             unresolved: Unresolved::default(),
-            rebase: Vec::new(),
+            rebase: None,
         }
     }
 }
@@ -110,7 +110,7 @@ impl Draft {
         }
         set.change_index().operation = None;
         self.set_working_set(set);
-        if let Some(original) = operation.rebase.first() {
+        if let Some(original) = operation.rebase.as_ref().map(|rebase| &rebase.original_head) {
             self.take_tables(&original.root()?, &[], true)?;
             self.set_head(original);
         }

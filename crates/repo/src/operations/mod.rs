@@ -4,6 +4,7 @@ mod branch;
 mod commit;
 mod conflicts;
 mod merge;
+mod rebase;
 mod replay;
 mod stage;
 mod stash;
@@ -11,6 +12,8 @@ mod tag;
 
 pub use commit::{CommitOptions, Staging};
 pub use merge::{FastForward, MergeOptions, MergeOutcome};
+pub(crate) use rebase::Rebase;
+pub use rebase::{RebaseAction, RebaseStep};
 pub use stage::ResetMode;
 pub use stash::Stash;
 pub use tag::Tag;

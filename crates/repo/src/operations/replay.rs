@@ -1,6 +1,6 @@
-//! Applying single commits' changes: cherry-pick, revert and rebase.
+//! Applying single commits' changes: cherry-pick and revert.
 
-use crate::{Commit, CommitOptions, Draft, Error, Identity, Log, MergeOutcome, Operation, OperationKind, Result};
+use crate::{Commit, CommitOptions, Draft, Error, Identity, MergeOutcome, Operation, OperationKind, Result};
 
 fn only_parent(commit: &Commit) -> Result<Commit> {
     commit
@@ -33,25 +33,9 @@ impl Draft {
         )?)
     }
 
-    /// Applies this branch's own commits again on top of `upstream`. Merge commits, and commits that then change
-    /// nothing, are left out.
-    pub fn rebase(&mut self, upstream: &str, committer: &Identity) -> Result<MergeOutcome> {
-        self.check_clean()?;
-        let (head, onto) = (self.head()?, self.commit_at(upstream)?);
-        if head.has_ancestor(&onto)? {
-            return Ok(MergeOutcome::UpToDate);
-        }
-        let mut commits = Log::new([head.clone()], [onto.clone()]).collect::<Result<Vec<_>>>()?;
-        commits.retain(|commit| commit.parent_ids().len() == 1);
-        commits.reverse();
-        self.take_tables(&onto.root()?, &[], true)?;
-        self.set_head(&onto);
-        self.pick_each(&head, &commits, upstream, committer)
-    }
-
     /// Commits the operation in progress, whose conflicts are resolved, and goes on if it is a rebase.
     pub fn resume(&mut self, kind: OperationKind, committer: &Identity) -> Result<MergeOutcome> {
-        let operation = self.operation_of(kind)?;
+        let (operation, before) = (self.operation_of(kind)?, self.head()?);
         let committed = self.commit_staged(committer, &CommitOptions::default());
         if let Err(Error::NothingToCommit) = committed {
             let mut set = self.working_set()?.clone();
@@ -60,30 +44,13 @@ impl Draft {
         } else {
             committed?;
         }
-        match operation.rebase.split_first() {
-            Some((original, remaining)) => self.pick_each(original, remaining, &operation.source_name, committer),
+        match operation.rebase {
+            Some(rebase) => self.resume_rebase(rebase, &before, &operation.source_name, committer),
             None => self.head().map(MergeOutcome::Committed),
         }
     }
 
-    fn pick_each(
-        &mut self,
-        original: &Commit,
-        commits: &[Commit],
-        upstream: &str,
-        committer: &Identity,
-    ) -> Result<MergeOutcome> {
-        for (index, commit) in commits.iter().enumerate() {
-            let mut operation = Operation::new(OperationKind::Rebase, commit, upstream, commit.message().to_owned());
-            operation.rebase = std::iter::once(original).chain(&commits[index + 1..]).cloned().collect();
-            if let stopped @ MergeOutcome::Stopped(_) = self.pick(operation, committer)? {
-                return Ok(stopped);
-            }
-        }
-        self.head().map(MergeOutcome::Committed)
-    }
-
-    fn pick(&mut self, operation: Operation, committer: &Identity) -> Result<MergeOutcome> {
+    pub(super) fn pick(&mut self, operation: Operation, committer: &Identity) -> Result<MergeOutcome> {
         let commit = operation.source.clone();
         self.apply(
             &only_parent(&commit)?.root()?,
@@ -93,7 +60,7 @@ impl Draft {
         )
     }
 
-    fn check_clean(&self) -> Result<()> {
+    pub(super) fn check_clean(&self) -> Result<()> {
         self.working_set()?.check_idle()?;
         self.check_unprotected(&self.branch)?;
         let names: Vec<_> = self.status()?.into_iter().map(|entry| entry.name).collect();

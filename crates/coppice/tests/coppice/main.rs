@@ -1,0 +1,4 @@
+mod history;
+mod storage;
+mod support;
+mod version_control;
