@@ -18,6 +18,7 @@ from expression_grammar import Expression, Generator, table_statements
 from pymysql.constants import FIELD_TYPE
 
 ROW_COUNT = 16
+PATHS = ("ROWS", "ANALYTIC")
 REFUSED = 1235
 COLLATION_ERRORS = (1267, 1270, 1271, 3995)
 FLOATS = (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE)
@@ -41,7 +42,10 @@ class Server:
         )
         self.database = database
         for statement in [f"CREATE DATABASE {database}", f"USE {database}", *setup]:
-            self.connection.cursor().execute(statement)
+            self.run(statement)
+
+    def run(self, statement: str) -> None:
+        self.connection.cursor().execute(statement)
 
     def ask(self, query: str) -> Answer:
         cursor = self.connection.cursor()
@@ -54,7 +58,7 @@ class Server:
         return Answer(tuple(row[-1] for row in cursor.fetchall()), cursor.description[-1][1] in FLOATS)
 
     def close(self) -> None:
-        self.connection.cursor().execute(f"DROP DATABASE {self.database}")
+        self.run(f"DROP DATABASE {self.database}")
 
 
 def same_cell(expected: Cell, found: Cell, is_float: bool) -> bool:
@@ -122,7 +126,7 @@ def scan(sql: str, table: str = "samples") -> str:
 
 
 def queries(seed: int, depth: int) -> list[tuple[str, Expression]]:
-    """Constants, a scan, a lookup by key, a filter and a grouping, which between them take both paths."""
+    """Constants, a scan, a lookup by key, a filter and a grouping."""
     over_columns = Generator(seed, 0.7)
     return [
         ("SELECT {}", Generator(seed, 0).expression(depth)),
@@ -138,7 +142,7 @@ def main() -> int:
     parser.add_argument("mysql_port", type=int)
     parser.add_argument("coppice_port", type=int)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=1000, help="rounds of five queries")
+    parser.add_argument("--count", type=int, default=1000, help="rounds of five queries on each path")
     parser.add_argument("--depth", type=int, default=2, help="levels of operators in an expression")
     options = parser.parse_args()
 
@@ -147,8 +151,10 @@ def main() -> int:
     comparison = Comparison(mysql, coppice)
     try:
         for seed in range(options.seed, options.seed + options.count):
-            for shape, expression in queries(seed, options.depth):
-                comparison.check(shape, expression)
+            for path in PATHS:
+                coppice.run(f"SET coppice_query_path = '{path}'")
+                for shape, expression in queries(seed, options.depth):
+                    comparison.check(shape, expression)
     finally:
         mysql.close()
         coppice.close()
