@@ -15,6 +15,7 @@ mod maintenance;
 mod merge;
 mod rebase;
 mod schema;
+mod shell;
 mod sql;
 mod sql_server;
 mod stage;

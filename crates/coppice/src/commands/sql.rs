@@ -1,7 +1,7 @@
 //! `coppice sql`: runs statements from an argument, a file or standard input, and prints their results.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::path::PathBuf;
 
 use coppice_formats::{Format, Writer};
@@ -54,7 +54,11 @@ pub fn open_engine(data_dir: Option<PathBuf>) -> Result<Engine> {
 }
 
 pub fn run(args: Args, out: &mut Out) -> Result {
-    let mut session = open_engine(args.data_dir.clone())?.session(User::operator());
+    let engine = open_engine(args.data_dir.clone())?;
+    if args.query.is_none() && args.file.is_none() && io::stdin().is_terminal() {
+        return super::shell::run(&engine, args.result_format, out);
+    }
+    let mut session = engine.session(User::operator());
     let mut input: Box<dyn Read> = match (&args.query, &args.file) {
         (Some(query), _) => Box::new(query.as_bytes()),
         (_, Some(path)) => {

@@ -70,6 +70,12 @@ impl User {
         Self { name: name.to_owned(), host, standing }
     }
 
+    /// As `CURRENT_USER()` gives it: with the account's host, not the client's.
+    pub fn account(&self) -> String {
+        let host = if let Standing::Account { id, .. } = &self.standing { &id.host } else { &self.host };
+        format!("{}@{host}", self.name)
+    }
+
     pub(crate) fn is_operator(&self) -> bool {
         matches!(self.standing, Standing::Operator)
     }

@@ -1,13 +1,18 @@
 //! `coppice table import`
 
+use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use coppice_formats::{Cause, DateFormat, DecimalMark, Encoding, Format, Notice, ReadError, ReadOptions, Source};
 use coppice_import::{Error, Mode, NewColumns, Report, import};
 use coppice_repo::Error as RepoError;
+use coppice_sql::{Script, User};
+use coppice_table::Schema;
 
 use super::{FileArgs, progress_bar};
+use crate::commands::sql::open_engine;
 use crate::context::Context;
 use crate::error::{CliError, Result};
 use crate::output::{HASH, Out, visible};
@@ -22,6 +27,9 @@ pub struct Args {
     /// With -c, the columns of the primary key
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', conflicts_with_all = NOT_CREATING)]
     pk: Vec<String>,
+    /// With -c, a file with the CREATE TABLE statement to use in place of inferred types
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = NOT_CREATING, conflicts_with = "pk")]
+    schema: Option<PathBuf>,
     /// Skip the rows that are refused, and list them
     #[arg(long = "continue")]
     skips_faulty_rows: bool,
@@ -72,7 +80,11 @@ pub fn run(args: Args, out: &mut Out) -> Result {
         ModeArgs { update_table: true, .. } => Mode::Upsert,
         ModeArgs { replace_table: true, .. } => Mode::Replace,
         ModeArgs { append_table: true, .. } => Mode::Append,
-        _ => Mode::Create { columns: NewColumns::Inferred { primary_key: args.pk }, replaces_table: args.force },
+        _ => {
+            let given = args.schema.map(|path| read_schema(&path, &args.file.table)).transpose()?;
+            let columns = given.map_or(NewColumns::Inferred { primary_key: args.pk }, NewColumns::Given);
+            Mode::Create { columns, replaces_table: args.force }
+        }
     };
     let progress = progress_bar("Importing");
     let options = ReadOptions {
@@ -117,6 +129,19 @@ pub fn run(args: Args, out: &mut Out) -> Result {
         write!(out, "\nLines skipped: {}", skipped.len())?;
     }
     Ok(writeln!(out, "\nImport completed successfully.")?)
+}
+
+/// The file's one CREATE TABLE, whatever it calls the table. Its other statements are not run.
+fn read_schema(path: &Path, table: &str) -> Result<Schema> {
+    let failed = |cause: &dyn Display| CliError::new(format_args!("{}: {cause}", path.display()));
+    let (mut script, mut session, mut schemas) =
+        (Script::default(), open_engine(None)?.session(User::operator()), Vec::new());
+    script.push(&std::fs::read(path).map_err(|error| failed(&error))?).map_err(|error| failed(&error))?;
+    script.finish();
+    while let Some(statement) = script.next_statement() {
+        schemas.extend(session.schema_defined_by(statement.text, table).map_err(|error| failed(&error))?);
+    }
+    schemas.pop().filter(|_| schemas.is_empty()).ok_or_else(|| failed(&"expected exactly one CREATE TABLE statement"))
 }
 
 fn warn(report: &Report) -> io::Result<()> {
