@@ -109,8 +109,13 @@ class Generator:
         """Its columns are c0, c1 and so on."""
         query = self.select(kinds, outer, depth)
         while self.chance(0.12):
-            operator = self.random.choice(["UNION", "UNION", "INTERSECT", "EXCEPT"]) + self.random.choice(["", " ALL"])
-            query = f"({query}) {operator} ({self.query(kinds, outer, depth - 1)})"
+            # MySQL gets INTERSECT and EXCEPT wrong if they are correlated, or if only their right side has NULLs.
+            operator = self.random.choice(["UNION"] if outer else ["UNION", "INTERSECT", "EXCEPT"])
+            if operator != "UNION":
+                nulls = ", ".join("NULL" for _ in kinds)
+                query = f"({query}) UNION ALL (SELECT {nulls} FROM vacant)"
+            quantifier = self.random.choice(["", " ALL"])
+            query = f"({query}) {operator}{quantifier} ({self.query(kinds, outer, depth - 1)})"
         return query + (self.ending(kinds) if may_limit and self.chance(0.12) else "")
 
     def ending(self, kinds: list[str], count: int | None = None) -> str:
