@@ -6,6 +6,8 @@ use coppice_simd::append_mapped;
 /// An output value of some width. Arithmetic wraps, so one type serves signed and unsigned values alike.
 pub(crate) trait Lane: ArrowNativeType {
     fn truncate(value: i128) -> Self;
+    /// `None` unless it has 128 bits.
+    fn as_wide(self) -> Option<i128>;
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 }
@@ -16,6 +18,10 @@ macro_rules! lanes {
             #[inline(always)]
             fn truncate(value: i128) -> Self {
                 value as Self
+            }
+            #[inline(always)]
+            fn as_wide(self) -> Option<i128> {
+                (Self::BITS == i128::BITS).then_some(self as i128)
             }
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
@@ -67,9 +73,19 @@ impl<T: Lane> Scale<T> {
         Self { base: self.apply(offset), step: self.step }
     }
 
+    /// For 128-bit values, the base and step if no 32-bit number takes them past 64 bits.
+    fn in_64_bits(self) -> Option<(i64, u32)> {
+        let (base, step) = (self.base.as_wide()?, self.step.as_wide()?);
+        (base.unsigned_abs() < 1 << 62 && (0..1 << 30).contains(&step)).then_some((base as i64, step as u32))
+    }
+
     #[inline]
     pub fn append<N: Copy + Into<u64>>(self, numbers: &[N], out: &mut Vec<T>) {
-        if self.step == T::truncate(1) {
+        if let Some(narrow) = self.in_64_bits().filter(|_| size_of::<N>() <= size_of::<u32>()) {
+            append_mapped(numbers, out, move |number| {
+                T::truncate((narrow.0 + (u64::from(narrow.1) * number.into()) as i64).into())
+            });
+        } else if self.step == T::truncate(1) {
             append_mapped(numbers, out, move |number| self.base.plus(T::truncate(number.into().into())));
         } else {
             append_mapped(numbers, out, move |number| self.apply(number.into()));

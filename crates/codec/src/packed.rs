@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use coppice_simd::bounds;
+use coppice_simd::{bounds, retain_by_bits};
 
 use crate::error::{Result, ensure};
 use crate::input::{Input, put_varint};
 use crate::lanes::{Lane, Scale};
+use crate::selection::Picked;
 use crate::unpack::{NARROW_WIDTH_MAX, WIDE_WIDTH_MAX, Word, number_at, unpack};
 
 /// Numbers are unpacked in blocks of this many, which stay in the first-level cache until they are scaled.
@@ -97,6 +98,23 @@ impl<'a> Packed<'a> {
             1..=NARROW_WIDTH_MAX => self.decode_through::<u32, T>(range, scale, out),
             _ => self.decode_through::<u64, T>(range, scale, out),
         }
+    }
+
+    pub fn is_narrow(&self) -> bool {
+        (1..=NARROW_WIDTH_MAX).contains(&self.width)
+    }
+
+    /// Appends the picked of these narrow numbers, scaled. Dropping the others first spares their scaling.
+    pub fn decode_narrow<T: Lane>(&self, picked: &Picked, scale: Scale<T>, out: &mut Vec<T>) {
+        let (first, skipped) = (picked.rows.start & !7, picked.rows.start % 8);
+        let mut numbers = Vec::with_capacity(picked.rows.len() + 128);
+        numbers.resize(picked.rows.end - first, 0);
+        unpack(&self.bits[first / 8 * self.width..], self.width, &mut numbers);
+        numbers.drain(..skipped);
+        if let Some(mask) = picked.mask() {
+            retain_by_bits(&mut numbers, mask.bit_chunks().iter_padded());
+        }
+        scale.shifted(self.base).append(&numbers, out);
     }
 
     fn decode_through<W: Word, T: Lane>(&self, range: Range<usize>, scale: Scale<T>, out: &mut Vec<T>) {

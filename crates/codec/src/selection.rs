@@ -22,6 +22,10 @@ impl Picked {
         (count > 0).then_some(Self { rows, mask, count })
     }
 
+    pub fn mask(&self) -> Option<&BooleanBuffer> {
+        self.mask.as_ref()
+    }
+
     /// Whether less than one row in `rows` is wanted.
     pub fn is_rarer_than(&self, rows: usize) -> bool {
         self.count * rows < self.rows.len()

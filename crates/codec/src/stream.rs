@@ -172,7 +172,8 @@ pub(crate) struct StreamRead<'a> {
 
 impl StreamRead<'_> {
     pub fn numbers<T: Lane>(self, scale: Scale<T>) -> Result<(Vec<T>, Option<NullBuffer>)> {
-        let mut values = Vec::with_capacity(self.room());
+        // Runs write a little past their end.
+        let mut values = Vec::with_capacity(self.room() + 8);
         let nulls = self.visit(|_, page, picked| NumberPage::parse(page)?.decode(picked, scale, &mut values))?;
         Ok((values, nulls))
     }

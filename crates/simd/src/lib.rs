@@ -117,3 +117,60 @@ pub fn prefetch<T>(address: *const T) {
     }
     let _ = address;
 }
+
+/// Keeps the values whose bits are set in `words`, which hold 64 each.
+pub fn retain_by_bits(values: &mut Vec<u32>, words: impl Iterator<Item = u64>) {
+    /// For each byte, the places of its set bits.
+    static PLACES: [[u8; 8]; 256] = {
+        let mut places = [[0; 8]; 256];
+        let mut index = 0;
+        while index < 256 * 8 {
+            let (byte, bit) = (index / 8, index % 8);
+            if byte >> bit & 1 == 1 {
+                places[byte][(byte & ((1 << bit) - 1)).count_ones() as usize] = bit as u8;
+            }
+            index += 1;
+        }
+        places
+    };
+    #[inline(always)]
+    fn run(
+        values: &mut [u32],
+        words: impl Iterator<Item = u64>,
+        pick: impl Fn([u32; 8], &[u8; 8]) -> [u32; 8],
+    ) -> usize {
+        let (mut kept, start) = (0, values.as_mut_ptr());
+        for (first, word) in (0..values.len() / 64).map(|index| index * 64).zip(words) {
+            for (index, byte) in word.to_le_bytes().into_iter().enumerate() {
+                // SAFETY: the eight that are read are among 64 whole values, and `kept` counts only those before them.
+                unsafe {
+                    let eight = start.add(first + 8 * index).cast::<[u32; 8]>().read();
+                    start.add(kept).cast::<[u32; 8]>().write(pick(eight, &PLACES[usize::from(byte)]));
+                }
+                kept += byte.count_ones() as usize;
+            }
+        }
+        kept
+    }
+    let count = values.len();
+    values.resize(count.next_multiple_of(64), 0);
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
+        #[target_feature(enable = "avx2,popcnt")]
+        fn with_avx2(values: &mut [u32], words: impl Iterator<Item = u64>) -> usize {
+            use std::arch::x86_64::*;
+            run(values, words, |eight, places| {
+                let places = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(i64::from_le_bytes(*places)));
+                // SAFETY: both types are 32 bytes with no invalid value.
+                let eight = unsafe { std::mem::transmute::<[u32; 8], __m256i>(eight) };
+                // SAFETY: as above.
+                unsafe { std::mem::transmute::<__m256i, [u32; 8]>(_mm256_permutevar8x32_epi32(eight, places)) }
+            })
+        }
+        // SAFETY: the CPU has both features.
+        let kept = unsafe { with_avx2(values, words) };
+        return values.truncate(kept.min(count));
+    }
+    let kept = run(values, words, |eight, places| places.map(|place| eight[usize::from(place % 8)]));
+    values.truncate(kept.min(count));
+}

@@ -13,6 +13,8 @@ pub(super) const PACKED: u8 = 0;
 pub(super) const RUNS: u8 = 1;
 pub(super) const DELTA: u8 = 2;
 
+const RUNS_OUT_OF_ORDER: &str = "runs are out of order";
+
 pub(crate) enum NumberPage<'a> {
     Packed(Packed<'a>),
     Runs { count: usize, ends: Packed<'a>, numbers: Packed<'a> },
@@ -56,10 +58,13 @@ impl<'a> NumberPage<'a> {
     /// Appends the scaled numbers of the picked rows.
     pub fn decode<T: Lane>(&self, picked: &Picked, scale: Scale<T>, out: &mut Vec<T>) -> Result<()> {
         match self {
-            Self::Packed(numbers) if picked.is_rarer_than(6) => {
+            Self::Packed(numbers) if picked.is_rarer_than(if numbers.is_narrow() { 24 } else { 6 }) => {
                 picked.append_each(out, |row| scale.apply(numbers.get(row)));
             }
-            _ if picked.is_rarer_than(40) => picked.append_each(out, |row| scale.apply(self.get(row))),
+            Self::Packed(numbers) if numbers.is_narrow() && picked.mask().is_some() => {
+                numbers.decode_narrow(picked, scale, out);
+            }
+            _ if picked.is_rarer_than(100) => picked.append_each(out, |row| scale.apply(self.get(row))),
             _ => {
                 let start = out.len();
                 self.decode_range(picked.rows.clone(), scale, out)?;
@@ -73,16 +78,11 @@ impl<'a> NumberPage<'a> {
         match self {
             Self::Packed(numbers) => numbers.decode(rows, scale, out),
             Self::Runs { count, ends, numbers } => {
-                let mut row = rows.start;
-                for run in run_of(row, ends, *count)..*count {
-                    let end = ends.get(run).min(rows.end as u64) as usize;
-                    ensure(end > row, "runs are out of order")?;
-                    out.resize(out.len() + end - row, scale.apply(numbers.get(run)));
-                    row = end;
-                    if row == rows.end {
-                        break;
-                    }
-                }
+                let runs = run_of(rows.start, ends, *count)..run_of(rows.end - 1, ends, *count) + 1;
+                ensure(!runs.is_empty(), RUNS_OUT_OF_ORDER)?;
+                let mut values = Vec::with_capacity(runs.len());
+                numbers.decode(runs.clone(), scale, &mut values);
+                expand_runs(&ends.to_vec(runs), &values, rows, out)?;
             }
             // Negative deltas wrap at 64 bits, so wider lanes cannot sum them.
             Self::Delta { .. } if size_of::<T>() > size_of::<u64>() => {
@@ -102,6 +102,27 @@ impl<'a> NumberPage<'a> {
         }
         Ok(())
     }
+}
+
+/// Appends `rows`, from the runs that cover them.
+fn expand_runs<T: Lane>(ends: &[u32], values: &[T], rows: Range<usize>, out: &mut Vec<T>) -> Result<()> {
+    /// Each run writes at least this many, so that the length of a short one costs no branch.
+    const STRIDE: usize = 8;
+    let start = out.len();
+    out.resize(start + rows.len() + STRIDE, T::default());
+    let (slots, mut row) = (&mut out[start..], rows.start);
+    for (&end, &value) in ends.iter().zip(values) {
+        let end = rows.end.min(end as usize);
+        ensure(end > row, RUNS_OUT_OF_ORDER)?;
+        let run = &mut slots[row - rows.start..];
+        run[..STRIDE].fill(value);
+        if end - row > STRIDE {
+            run[..end - row].fill(value);
+        }
+        row = end;
+    }
+    out.truncate(start + rows.len());
+    ensure(row == rows.end, RUNS_OUT_OF_ORDER)
 }
 
 /// The first run that ends after `row`.

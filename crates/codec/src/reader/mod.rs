@@ -14,11 +14,13 @@ use self::output::{Output, Values, check_codes};
 use self::verdicts::{Verdicts, uniform};
 use crate::error::{CodecError, Result};
 use crate::lanes::Scale;
-use crate::layout::ColumnLayout;
+use crate::layout::{Class, ColumnLayout};
 use crate::stream::{HeldPages, PageSource, Stream, StreamRead};
 
 /// A dictionary is decoded whole once a reader has been asked for one row for every this many entries.
-const ENTRIES_PER_SPARSE_ROW: usize = 16;
+const ENTRIES_PER_SPARSE_ROW: usize = 4;
+/// Testing this many codes in a row costs about as much as picking out and testing one value.
+const CODES_PER_SPARSE_ROW: usize = 40;
 
 pub struct ColumnReader<S: PageSource> {
     layout: Arc<ColumnLayout>,
@@ -26,7 +28,7 @@ pub struct ColumnReader<S: PageSource> {
     output: Output,
     row_pages: HeldPages,
     dictionary: Option<DictionaryCursor>,
-    verdicts: Option<Verdicts>,
+    keeps_pages: bool,
 }
 
 impl<S: PageSource> ColumnReader<S> {
@@ -35,7 +37,7 @@ impl<S: PageSource> ColumnReader<S> {
         let output = Output::new(&layout.class, data_type)?;
         let row_pages = HeldPages::new(&layout.rows);
         let dictionary = layout.dictionary.as_ref().map(DictionaryCursor::new);
-        Ok(Self { layout, source, output, row_pages, dictionary, verdicts: None })
+        Ok(Self { layout, source, output, row_pages, dictionary, keeps_pages: false })
     }
 
     /// The selected rows of `rows`. Pages with no selected row are not read.
@@ -62,31 +64,46 @@ impl<S: PageSource> ColumnReader<S> {
         Ok(output.array(values))
     }
 
-    /// Which rows of `rows` pass `test`, which returns one bit for each value it is given.
+    /// Holds every page that it fetches, rather than only those at and after the last read.
+    pub fn keep_pages(&mut self) {
+        self.keeps_pages = true;
+    }
+
+    /// Which of all the rows pass `test`, which returns one bit for each value it is given. It is given the column's
+    /// dictionary, or every integer between the column's bounds, and then a NULL if there is one.
     ///
-    /// For dictionary or constant data, `test` sees the distinct values, and a NULL if there is one, only once for
-    /// each reader. So use one reader with one test.
-    pub fn filter(
+    /// `None` if testing the `wanted_rows` themselves would be quicker.
+    pub fn filter_distinct(
         &mut self,
-        rows: Range<usize>,
+        wanted_rows: usize,
         test: &dyn Fn(&ArrayRef) -> Result<BooleanBuffer>,
-    ) -> Result<BooleanBuffer> {
-        self.advance_to(&rows)?;
-        if rows.is_empty() {
-            return Ok(uniform(false, 0));
+    ) -> Result<Option<BooleanBuffer>> {
+        let (layout, source, output) = (&*self.layout, &self.source, &self.output);
+        let rows = 0..layout.row_count();
+        if wanted_rows * CODES_PER_SPARSE_ROW < rows.len() || !layout.large_values.is_empty() {
+            return Ok(None);
         }
-        if self.verdicts.is_none() {
-            self.verdicts = self.test_distinct_values(test)?;
-        }
-        let Some(verdicts) = &self.verdicts else { return test(&self.read(rows, None)?) };
+        let distinct = match (&mut self.dictionary, &layout.class) {
+            (Some(dictionary), _) if dictionary.entry_count <= 2 * wanted_rows => {
+                dictionary.whole(layout, source, output)?.clone()
+            }
+            // Numbers count from zero, so they serve as codes.
+            (None, Class::Integer(domain)) if domain.span < (wanted_rows.min(rows.len()) / 4) as u64 => {
+                output.every_value(domain)
+            }
+            _ => return Ok(None),
+        };
+        let distinct = output.array(distinct);
+        let passing = test(&distinct)?;
+        assert_eq!(passing.len(), distinct.len(), "a test returns one bit for each value");
+        let null_passes = if layout.has_nulls { Some(test(&output.null())?.value(0)) } else { None };
+        let verdicts = Verdicts::new(&passing, null_passes);
         if let Some(passes) = verdicts.unanimous() {
-            return Ok(uniform(passes, rows.len()));
+            return Ok(Some(uniform(passes, rows.len())));
         }
-        // The numbers of a constant column are all zero, so they serve as codes.
-        let (source, stream) = (&self.source, &self.layout.rows);
-        let read = StreamRead { source, stream, held: &mut self.row_pages, rows, selection: None };
+        let read = StreamRead { source, stream: &layout.rows, held: &mut self.row_pages, rows, selection: None };
         let (codes, nulls) = read.numbers(Scale::identity())?;
-        verdicts.apply(&codes, nulls)
+        verdicts.apply(&codes, nulls).map(Some)
     }
 
     fn advance_to(&mut self, rows: &Range<usize>) -> Result<()> {
@@ -94,27 +111,10 @@ impl<S: PageSource> ColumnReader<S> {
         if rows.start.max(rows.end) > row_count {
             return Err(CodecError::RowOutOfRange { row: rows.start.max(rows.end) - 1, row_count });
         }
-        self.row_pages.release_before(&self.layout.rows, rows.start);
+        if !self.keeps_pages {
+            self.row_pages.release_before(&self.layout.rows, rows.start);
+        }
         Ok(())
-    }
-
-    fn test_distinct_values(&mut self, test: &dyn Fn(&ArrayRef) -> Result<BooleanBuffer>) -> Result<Option<Verdicts>> {
-        let layout = self.layout.clone();
-        let distinct = match &mut self.dictionary {
-            Some(dictionary) if layout.large_values.is_empty() => {
-                self.output.array(dictionary.whole(&layout, &self.source, &self.output)?.clone())
-            }
-            None if layout.class.domain().is_some_and(|domain| domain.span == 0) => {
-                let all = self.read(0..if layout.has_nulls { layout.row_count() } else { 1 }, None)?;
-                let first_valid = all.nulls().and_then(|nulls| nulls.valid_indices().next());
-                all.slice(first_valid.unwrap_or(0), 1)
-            }
-            _ => return Ok(None),
-        };
-        let passing = test(&distinct)?;
-        assert_eq!(passing.len(), distinct.len(), "a test returns one bit for each value");
-        let null_passes = if layout.has_nulls { Some(test(&self.output.null())?.value(0)) } else { None };
-        Ok(Some(Verdicts::new(&passing, null_passes)))
     }
 
     /// The selected large values, each with its position among the selected rows.
@@ -161,16 +161,20 @@ impl DictionaryCursor {
             return output.gather(self.whole(layout, source, output)?, &codes, nulls);
         }
         check_codes(&codes, self.entry_count)?;
-        let mut in_use = codes.clone();
-        in_use.sort_unstable();
-        in_use.dedup();
         let mut selection = BooleanBufferBuilder::new(self.entry_count);
         selection.append_n(self.entry_count, false);
-        in_use.iter().for_each(|&code| selection.set_bit(code.into(), true));
+        codes.iter().for_each(|&code| selection.set_bit(code.into(), true));
+        let (selection, mut in_use) = (selection.finish(), 0);
+        let words = selection.bit_chunks().iter_padded().map(|word| {
+            in_use += word.count_ones();
+            (word, in_use)
+        });
+        let words: Vec<_> = words.collect();
         for code in &mut codes {
-            *code = in_use.partition_point(|other| other < code) as u16;
+            let (word, in_use_to_its_end) = words[usize::from(*code) / 64];
+            *code = (in_use_to_its_end - (word >> (*code % 64)).count_ones()) as u16;
         }
-        output.gather(&self.decode(layout, source, output, Some(&selection.finish()))?, &codes, nulls)
+        output.gather(&self.decode(layout, source, output, Some(&selection))?, &codes, nulls)
     }
 
     fn whole(&mut self, layout: &ColumnLayout, source: &dyn PageSource, output: &Output) -> Result<&Values> {

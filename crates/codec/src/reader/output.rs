@@ -102,6 +102,16 @@ impl Output {
         }
     }
 
+    /// The value of each number of an integer column's `domain`, in order.
+    pub fn every_value(&self, domain: &Domain) -> Values {
+        fn numbers<T: Lane>(domain: &Domain) -> Values {
+            let mut values = Vec::new();
+            domain.scale::<T>().append(&Vec::from_iter(0..=domain.span as u32), &mut values);
+            Values::plain((values, None))
+        }
+        with_lane!(self.lane_bytes, numbers(domain))
+    }
+
     /// The entries of `dictionary` at `codes`.
     pub fn gather(&self, dictionary: &Values, codes: &[u16], nulls: Option<NullBuffer>) -> Result<Values> {
         fn lanes<T: Lane>(entries: &Buffer, codes: &[u16]) -> Result<Buffer> {

@@ -16,9 +16,10 @@ pub(super) struct Verdicts {
 /// Which dictionary entries pass.
 enum Entries {
     All(bool),
-    /// One entry's verdict differs from the rest, as for `=` and `<>`.
-    Only {
-        code: u16,
+    /// The verdict on adjacent entries differs from the rest, as for `=`, `<>` and a range of integers.
+    Run {
+        first: u16,
+        more: u16,
         passes: bool,
     },
     Each(Vec<bool>),
@@ -27,13 +28,15 @@ enum Entries {
 impl Verdicts {
     pub fn new(passing: &BooleanBuffer, null_passes: Option<bool>) -> Self {
         let (entry_count, pass_count) = (passing.len(), passing.count_set_bits());
+        let only_run = |bits: &BooleanBuffer, passes| match bits.set_slices().take(2).collect::<Vec<_>>()[..] {
+            [(start, end)] => Some(Entries::Run { first: start as u16, more: (end - start - 1) as u16, passes }),
+            _ => None,
+        };
         let entries = if pass_count == 0 || pass_count == entry_count {
             Entries::All(pass_count > 0)
-        } else if pass_count == 1 || pass_count == entry_count - 1 {
-            let passes = pass_count == 1;
-            Entries::Only { code: passing.iter().take_while(|&verdict| verdict != passes).count() as u16, passes }
         } else {
-            Entries::Each(passing.iter().collect())
+            let run = only_run(passing, true).or_else(|| only_run(&!passing, false));
+            run.unwrap_or_else(|| Entries::Each(passing.iter().collect()))
         };
         Self { entries, entry_count, null_passes }
     }
@@ -50,7 +53,9 @@ impl Verdicts {
         check_codes(codes, self.entry_count)?;
         let passing = match &self.entries {
             &Entries::All(passes) => uniform(passes, codes.len()),
-            &Entries::Only { code: only, passes } => collect(codes, move |code| (code == only) == passes),
+            &Entries::Run { first, more, passes } => {
+                collect(codes, move |code| (code.wrapping_sub(first) <= more) == passes)
+            }
             // SAFETY: every code was just checked.
             Entries::Each(verdicts) => collect(codes, |code| unsafe { *verdicts.get_unchecked(usize::from(code)) }),
         };

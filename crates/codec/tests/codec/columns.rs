@@ -39,7 +39,10 @@ fn check(array: &dyn Array, rng: &mut SmallRng, label: &str) {
     };
     let test = |array: &ArrayRef| Ok(values_of(array).iter().map(passes).collect());
     let mut reader = stored.reader(array.data_type()).unwrap();
-    let mut filterer = stored.reader(array.data_type()).unwrap();
+    if let Some(passing) = reader.filter_distinct(rows, &test).unwrap() {
+        assert!(passing.iter().eq(model.iter().map(passes)), "{label}: filter");
+    }
+    let mut reader = stored.reader(array.data_type()).unwrap();
     for _ in 0..4 {
         let start = rng.random_range(0..=rows);
         let range = start..rng.random_range(start..=rows);
@@ -48,8 +51,6 @@ fn check(array: &dyn Array, rng: &mut SmallRng, label: &str) {
         found.to_data().validate_full().unwrap();
         let expected = selection.set_indices().map(|index| &model[start + index]);
         assert!(values_of(&found).iter().eq(expected), "{label}: selection in {range:?}");
-        let passing = filterer.filter(range.clone(), &test).unwrap();
-        assert!(passing.iter().eq(model[range.clone()].iter().map(passes)), "{label}: filter in {range:?}");
     }
 }
 
@@ -125,16 +126,15 @@ fn one_selected_row_reads_one_page_and_one_of_its_dictionary() {
 fn a_filter_sees_each_distinct_value_once() {
     let modes = StringViewArray::from_iter((0..9000).map(|row| [Some("AIR"), Some("RAIL"), None][row % 3]));
     let constant = Int32Array::from_iter((0..9000).map(|row| (row % 3 == 2).then_some(7)));
-    for (array, distinct, passing) in [(&modes as &dyn Array, 3, 1000), (&constant, 2, 2000)] {
+    let tens = Int32Array::from_iter_values((0..9000).map(|row| row * 7 % 50 * 10));
+    for (array, distinct, passing) in [(&modes as &dyn Array, 3, 3000), (&constant, 2, 6000), (&tens, 50, 0)] {
         let (stored, seen) = (Stored::of(array), Cell::new(0));
         let is_null = |array: &ArrayRef| {
             seen.set(seen.get() + array.len());
             Ok(BooleanBuffer::collect_bool(array.len(), |row| array.is_null(row)))
         };
         let mut reader = stored.reader(array.data_type()).unwrap();
-        for start in [0, 3000, 6000] {
-            assert_eq!(reader.filter(start..start + 3000, &is_null).unwrap().count_set_bits(), passing);
-        }
+        assert_eq!(reader.filter_distinct(9000, &is_null).unwrap().unwrap().count_set_bits(), passing);
         assert_eq!(seen.get(), distinct);
     }
 }

@@ -40,7 +40,7 @@ fn read_every_way(stored: &Stored, data_type: &DataType, rng: &mut SmallRng) -> 
         }
     }
     let test = |array: &ArrayRef| Ok(BooleanBuffer::collect_bool(array.len(), |row| row % 3 == 0));
-    assert_eq!(stored.reader(data_type)?.filter(rows / 2..rows, &test)?.len(), rows - rows / 2);
+    assert!(stored.reader(data_type)?.filter_distinct(rows, &test)?.is_none_or(|passing| passing.len() == rows));
     Ok(failures)
 }
 

@@ -12,7 +12,7 @@ use arrow_schema::DataType;
 use arrow_select::interleave::interleave;
 use coppice_types::Value;
 
-use super::{Batch, cast, strings};
+use super::{Batch, cast, compare, strings};
 use crate::{Comparison, Op};
 
 pub(super) fn shared(truths: BooleanArray) -> ArrayRef {
@@ -33,6 +33,9 @@ pub(super) fn connective(batch: &Batch<'_>) -> Option<ArrayRef> {
 
 /// Compares the first argument with the one at `right`.
 pub(super) fn compare(batch: &Batch<'_>, comparison: Comparison, right: usize) -> Option<BooleanArray> {
+    if let Some(truths) = compare::quickly(batch, comparison, right) {
+        return Some(truths);
+    }
     let operand = |index: usize, may_be_scalar: bool| -> Box<dyn Datum> {
         let is_scalar = may_be_scalar && batch.array(index).is_none();
         let array = without_negative_zero(batch.expanded(index, if is_scalar { 1 } else { batch.rows }));

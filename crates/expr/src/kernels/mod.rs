@@ -5,6 +5,7 @@
 
 pub(crate) mod arithmetic;
 mod cast;
+mod compare;
 mod like;
 mod logic;
 pub(crate) mod narrow;

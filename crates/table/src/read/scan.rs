@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
+use arrow_buffer::BooleanBuffer;
 
+use super::filter::{Filter, Filters, ScanFilter};
 use crate::batch::BATCH_ROWS;
 use crate::shape::Field;
 use crate::storage::{FieldReader, Group, Part, Tree};
-use crate::{Batch, BoxError, Error, Result, Statistics};
+use crate::{Batch, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -18,29 +18,30 @@ pub enum Verdict {
     AllRows,
 }
 
-/// A condition that a scan applies exactly.
-pub trait ScanFilter: Send + Sync {
-    fn positions(&self) -> &[usize];
-    /// Judges a row group by the statistics of `positions`.
-    fn verdict(&self, statistics: &[Statistics]) -> Verdict;
-    /// Which rows to keep. It may be shown dead rows and rows that other filters reject, so it must not fail on
-    /// any value.
-    fn evaluate(&self, columns: &[ArrayRef], row_count: usize) -> Result<BooleanBuffer, BoxError>;
-}
-
 /// The parts are row groups, which can be read in any order on any thread.
 pub struct Scan {
     tree: Tree,
     parts: Vec<Part>,
+    /// Each field that is returned or filtered, once.
     fields: Vec<Field>,
-    filters: Vec<Arc<dyn ScanFilter>>,
+    /// Which of `fields` each returned column is.
+    returned: Arc<[usize]>,
+    filters: Filters,
 }
 
 impl Scan {
     pub(crate) fn new(tree: Tree, positions: &[usize], filters: Vec<Arc<dyn ScanFilter>>) -> Self {
         let mut parts: Vec<_> = tree.parts().cloned().collect();
         parts.sort_by(|left, right| left.group.first_key.cmp(&right.group.first_key));
-        Self { fields: tree.shape.fields_at(positions), tree, parts, filters }
+        let mut read: Vec<_> = filters.iter().flat_map(|filter| filter.positions()).chain(positions).copied().collect();
+        read.sort_unstable();
+        read.dedup();
+        let places = |positions: &[usize]| -> Vec<_> {
+            positions.iter().map(|position| read.partition_point(|other| other < position)).collect()
+        };
+        let filters = filters.iter().map(|filter| Filter::new(filter.clone(), places(filter.positions())));
+        let filters = Filters::new(filters.collect(), parts.len());
+        Self { fields: tree.shape.fields_at(&read), returned: places(positions).into(), tree, parts, filters }
     }
 
     pub fn part_count(&self) -> usize {
@@ -57,21 +58,26 @@ impl Scan {
         self.parts.windows(2).all(|pair| pair[0].group.last_key < pair[1].group.first_key)
     }
 
+    /// Runs the filters at once, and decodes the rows that pass as they are asked for.
     pub fn read_part(&self, part: usize) -> Result<impl Iterator<Item = Result<Batch>> + Send + use<>> {
         let slice = self.parts[part].slice();
-        let mut scan = PartScan { rows: 0..0, live: slice.selection, tests: Vec::new(), readers: Vec::new() };
-        for filter in &self.filters {
-            let fields = self.tree.shape.fields_at(filter.positions());
-            let statistics = fields.iter().map(|field| Ok(slice.group.summary(field)?.statistics()));
-            match filter.verdict(&statistics.collect::<Result<Vec<_>>>()?) {
+        let mut scan = PartScan { rows: 0..0, selection: None, readers: Vec::new(), returned: self.returned.clone() };
+        let mut undecided = Vec::new();
+        for (index, filter) in self.filters.all.iter().enumerate() {
+            let statistics =
+                filter.readers.iter().map(|field| Ok(slice.group.summary(&self.fields[*field])?.statistics()));
+            match filter.condition.verdict(&statistics.collect::<Result<Vec<_>>>()?) {
                 Verdict::NoRows => return Ok(scan),
-                Verdict::SomeRows => {
-                    scan.tests.push(Test { filter: filter.clone(), readers: readers(&slice.group, &fields)? })
-                }
+                Verdict::SomeRows => undecided.push(index),
                 Verdict::AllRows => {}
             }
         }
-        Ok(PartScan { rows: 0..slice.group.row_count, readers: readers(&slice.group, &self.fields)?, ..scan })
+        (scan.rows, scan.readers) = (0..slice.group.row_count, readers(&slice.group, &self.fields)?);
+        for reader in undecided.iter().flat_map(|index| &self.filters.all[*index].readers) {
+            scan.readers[*reader].keep_pages();
+        }
+        scan.selection = self.filters.run(undecided, &mut scan.readers, slice.selection, scan.rows.len())?;
+        Ok(scan)
     }
 }
 
@@ -91,66 +97,40 @@ pub(super) fn read_columns(
     Ok(Batch { columns: columns.collect::<Result<_>>()?, row_count })
 }
 
-struct Test {
-    filter: Arc<dyn ScanFilter>,
-    readers: Vec<FieldReader>,
-}
-
-impl Test {
-    /// Those of `candidates` that pass.
-    fn run(&mut self, rows: &Range<usize>, candidates: Option<&BooleanBuffer>) -> Result<BooleanBuffer> {
-        let evaluate = |columns: &[ArrayRef], row_count| {
-            self.filter.evaluate(columns, row_count).map_err(|error| Error::Filter(error.into()))
-        };
-        if let Some(few) = candidates.filter(|candidates| candidates.count_set_bits() * 8 < rows.len()) {
-            let batch = read_columns(&mut self.readers, rows, Some(few))?;
-            let mut passed = BooleanBufferBuilder::new(rows.len());
-            passed.append_n(rows.len(), false);
-            few.set_indices()
-                .zip(&evaluate(&batch.columns, batch.row_count)?)
-                .for_each(|(row, pass)| passed.set_bit(row, pass));
-            return Ok(passed.finish());
+/// Takes from `rows` the next stretch that has selected rows, up to a batch of them, with its part of `selection`
+/// unless that is all of it.
+pub(super) fn next_window(
+    rows: &mut Range<usize>,
+    selection: Option<&BooleanBuffer>,
+) -> Option<(Range<usize>, Option<BooleanBuffer>)> {
+    let (start, mut count) = (rows.start, 0);
+    while rows.start < rows.end {
+        let step = rows.len().min(BATCH_ROWS);
+        let more = selection.map_or(step, |selection| selection.slice(rows.start, step).count_set_bits());
+        if count + more > BATCH_ROWS {
+            break;
         }
-        let passed = match self.readers.as_mut_slice() {
-            [reader] => reader.filter(rows.clone(), &|array| evaluate(std::slice::from_ref(array), array.len()))?,
-            readers => evaluate(&read_columns(readers, rows, None)?.columns, rows.len())?,
-        };
-        Ok(candidates.map_or(passed.clone(), |candidates| candidates & &passed))
+        (rows.start, count) = (rows.start + step, count + more);
     }
+    let window = start..rows.start;
+    let selection = selection.filter(|_| count < window.len()).map(|selection| selection.slice(start, window.len()));
+    (count > 0).then_some((window, selection))
 }
 
 struct PartScan {
     rows: Range<usize>,
-    live: Option<BooleanBuffer>,
-    tests: Vec<Test>,
+    selection: Option<BooleanBuffer>,
     readers: Vec<FieldReader>,
-}
-
-impl PartScan {
-    fn next_batch(&mut self) -> Result<Option<Batch>> {
-        while !self.rows.is_empty() {
-            let rows = self.rows.start..self.rows.end.min(self.rows.start + BATCH_ROWS);
-            self.rows.start = rows.end;
-            let mut selection = self.live.as_ref().map(|live| live.slice(rows.start, rows.len()));
-            let is_empty =
-                |selection: &Option<BooleanBuffer>| selection.as_ref().is_some_and(|rows| rows.count_set_bits() == 0);
-            for test in &mut self.tests {
-                if !is_empty(&selection) {
-                    selection = Some(test.run(&rows, selection.as_ref())?);
-                }
-            }
-            if !is_empty(&selection) {
-                return read_columns(&mut self.readers, &rows, selection.as_ref()).map(Some);
-            }
-        }
-        Ok(None)
-    }
+    returned: Arc<[usize]>,
 }
 
 impl Iterator for PartScan {
     type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_batch().transpose()
+        let (rows, selection) = next_window(&mut self.rows, self.selection.as_ref())?;
+        let row_count = selection.as_ref().map_or(rows.len(), BooleanBuffer::count_set_bits);
+        let columns = self.returned.iter().map(|index| self.readers[*index].read(rows.clone(), selection.as_ref()));
+        Some(columns.collect::<Result<_>>().map(|columns| Batch { columns, row_count }))
     }
 }

@@ -222,17 +222,22 @@ impl FieldReader {
         }
     }
 
-    /// Which of `rows` pass `test`, which may run on a dictionary instead. A reader serves one test.
-    pub fn filter(
+    /// For a field that will be read more than once.
+    pub fn keep_pages(&mut self) {
+        if let Source::Stored { reader, .. } = &mut self.0 {
+            reader.keep_pages();
+        }
+    }
+
+    /// Which of all the rows pass `test`, if running it on the distinct values beats running it on `wanted_rows`.
+    pub fn filter_distinct(
         &mut self,
-        rows: Range<usize>,
+        wanted_rows: usize,
         test: &dyn Fn(&ArrayRef) -> Result<BooleanBuffer>,
-    ) -> Result<BooleanBuffer> {
-        let Source::Stored { reader, conversion: None, home } = &mut self.0 else {
-            return test(&self.read(rows, None)?);
-        };
+    ) -> Result<Option<BooleanBuffer>> {
+        let Source::Stored { reader, conversion: None, home } = &mut self.0 else { return Ok(None) };
         reader
-            .filter(rows, &|array| test(array).map_err(|error| CodecError::Source(Arc::new(error))))
+            .filter_distinct(wanted_rows, &|array| test(array).map_err(|error| CodecError::Source(Arc::new(error))))
             .map_err(|error| blame(error, home))
     }
 }
