@@ -28,10 +28,10 @@ ORDER BY hash(id)) TO '{}'"""
 
 def check_flights(repository: Repository, file: Path) -> dict[str, float]:
     peer = duckdb.connect()
-    peer.execute("CREATE TABLE flights AS FROM read_csv(?, nullstr = 'NA', types = {'tailnum': 'TEXT'})", [str(file)])
-    # A marker of missing values is text in a column of text, unless --null names it.
+    # In a column of text, NA is text.
+    peer.execute("CREATE TABLE flights AS FROM read_csv(?, nullstr = 'NA', force_not_null = ['tailnum'])", [str(file)])
     seconds = repository.seconds(
-        ("table", "import", "-c", "--pk", KEY, "--null", "NA", "flights", str(file)),
+        ("table", "import", "-c", "--pk", KEY, "flights", str(file)),
         ("commit", "-Am", "Load 2013"),
         ("branch", "fix"),
         *(step for branch, sql in EDITS.items() for step in [("checkout", branch), ("sql", "-q", sql), ("commit", "-am", branch)]),
