@@ -26,6 +26,11 @@ pub(crate) fn acceptor(certificate: Option<&Certificate>, host: &str) -> Result<
             (vec![made.cert.into()], made.signing_key.into())
         }
     };
-    let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?;
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, key)?;
     Ok(Arc::new(config).into())
 }

@@ -1,3 +1,4 @@
+mod files;
 mod history;
 mod storage;
 mod support;
