@@ -34,7 +34,7 @@ impl TableDelta {
         for (old, new) in paired_names(&from.root, &to.root) {
             if old.zip(new).is_none_or(|(old, new)| old != new || !from.root.stores_alike(&to.root, new)) {
                 let delta = Self::new(from, old, to, new)?;
-                if delta.is_renamed() || delta.has_schema_change() || delta.has_data_change()? {
+                if delta.differs()? {
                     deltas.push(delta);
                 }
             }
@@ -75,6 +75,10 @@ impl TableDelta {
 
     pub fn to_table(&self) -> Option<&Table> {
         self.to.as_ref().map(|(_, table)| table)
+    }
+
+    pub fn differs(&self) -> Result<bool> {
+        Ok(self.is_renamed() || self.has_schema_change() || self.has_data_change()?)
     }
 
     pub fn is_renamed(&self) -> bool {

@@ -39,7 +39,8 @@ pub use history::TableHistory;
 pub use host::Host;
 pub use merge_roots::{MergedRoot, SchemaClash, Unresolved};
 pub use operations::{
-    CommitOptions, FastForward, MergeOptions, MergeOutcome, RebaseAction, RebaseStep, ResetMode, Staging, Stash, Tag,
+    CommitOptions, FastForward, IGNORE_TABLES, MergeOptions, MergeOutcome, RebaseAction, RebaseStep, ResetMode,
+    Staging, Stash, Tag,
 };
 pub use patch::SchemaStatements;
 pub use reflog::ReflogEntry;

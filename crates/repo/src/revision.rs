@@ -1,8 +1,13 @@
 //! How users name versions: `main`, `v1`, `HEAD~2`, a hash or its first digits, `WORKING`, `a..b`, `a...b`.
 
+use coppice_store::Ref;
+
 use crate::format::{kind, refs};
+use crate::working_set::WorkingSet;
 use crate::{Commit, Error, Log, Result, Root, Snapshot, Tag};
 
+/// Stands in for the branch of a snapshot that is on none. No branch can have this name.
+pub(crate) const DETACHED: &str = "HEAD";
 const HASH_PREFIX_DIGITS_MIN: usize = 4;
 
 /// A version of the database.
@@ -65,6 +70,19 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
 }
 
 impl Snapshot {
+    /// For reading: STAGED and WORKING mean this revision, and so does HEAD if it is a commit.
+    pub fn detached_at(mut self, revision: &str) -> Result<Self> {
+        let Revision { root, commit, .. } = self.revision(revision)?;
+        let head = commit.map_or_else(|| self.head(), Ok)?;
+        self.state.refs.insert(format!("{}{DETACHED}", refs::HEADS), Ref::new(head.chunk().clone()));
+        self.state.set_working_set(DETACHED, WorkingSet::clean(root));
+        Ok(Self { branch: DETACHED.to_owned(), ..self })
+    }
+
+    pub fn is_detached(&self) -> bool {
+        self.branch == DETACHED
+    }
+
     pub fn revision(&self, text: &str) -> Result<Revision> {
         let (root, commit) = if text.eq_ignore_ascii_case("WORKING") {
             (self.working_root()?.clone(), None)

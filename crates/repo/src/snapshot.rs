@@ -6,6 +6,7 @@ use coppice_store::{Chunk, Chunks, Decoder, Probe, Ref, Refs, Store};
 use imbl::OrdMap;
 
 use crate::format::{kind, refs};
+use crate::revision::DETACHED;
 use crate::working_set::WorkingSet;
 use crate::{Commit, Error, Operation, Result, Root};
 
@@ -138,7 +139,7 @@ impl Snapshot {
         let branch = |(name, reference): (&str, &Ref)| {
             Ok(Branch { name: name.to_owned(), head: Commit::load(&reference.chunk)? })
         };
-        named(&self.state.refs, refs::HEADS).map(branch).collect()
+        named(&self.state.refs, refs::HEADS).filter(|(name, _)| *name != DETACHED).map(branch).collect()
     }
 
     /// The users who may merge into the branch, if it is protected.

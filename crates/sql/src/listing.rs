@@ -23,16 +23,27 @@ macro_rules! row {
 }
 pub(crate) use row;
 
-impl Listing {
-    /// `header` has the columns' names between commas. They hold text, or a BIGINT if the name ends with `#`, or a
-    /// DATETIME if it ends with `@`.
-    pub fn new(header: &str, rows: Vec<Vec<Value>>) -> Self {
-        let column = |name: &str| match (name.strip_suffix('#'), name.strip_suffix('@')) {
-            (Some(name), _) => Column::new(name, SqlType::BIGINT),
-            (_, Some(name)) => Column::new(name, SqlType::DateTime(0)),
-            _ => Column::new(name, SqlType::VarChar(16_383)),
+/// `header` has the columns' names between commas. A last character gives a type other than VARCHAR: `#` BIGINT,
+/// `?` BOOLEAN, `@` DATETIME, `~` TIMESTAMP(6) and `*` LONGTEXT.
+pub(crate) fn columns(header: &str) -> Vec<Column> {
+    let column = |name: &str| {
+        let ty = match name.chars().last() {
+            Some('#') => SqlType::BIGINT,
+            Some('?') => SqlType::Boolean,
+            Some('@') => SqlType::DateTime(0),
+            Some('~') => SqlType::Timestamp(6),
+            Some('*') => SqlType::LONGTEXT,
+            _ => return Column::new(name, SqlType::VarChar(16_383)),
         };
-        Self { schema: Arc::new(Schema::new(header.split(',').map(str::trim).map(column).collect(), &[])), rows }
+        Column::new(&name[..name.len() - 1], ty)
+    };
+    header.split(',').map(str::trim).map(column).collect()
+}
+
+impl Listing {
+    /// `header` is as for `columns`.
+    pub fn new(header: &str, rows: Vec<Vec<Value>>) -> Self {
+        Self { schema: Arc::new(Schema::new(columns(header), &[])), rows }
     }
 
     /// Renames the first column.

@@ -34,6 +34,7 @@ impl Processes {
             activity: Mutex::new(Activity {
                 user: String::new(),
                 host: String::new(),
+                is_operator: false,
                 database: None,
                 statement: Vec::new(),
                 is_running: false,
@@ -73,6 +74,7 @@ pub(crate) struct Process {
 pub(crate) struct Activity {
     pub user: String,
     pub host: String,
+    pub is_operator: bool,
     pub database: Option<String>,
     pub statement: Vec<u8>,
     pub is_running: bool,
@@ -151,6 +153,11 @@ impl Host for Process {
 
     fn foreign_key_checks(&self) -> bool {
         self.checks_foreign_keys.load(Ordering::Relaxed)
+    }
+
+    fn user(&self) -> Option<String> {
+        let activity = self.activity.lock();
+        (!activity.is_operator).then(|| activity.user.clone())
     }
 
     fn allows_conflicts(&self) -> bool {

@@ -15,7 +15,7 @@ use crate::multiset::{RowHash, hash_rows};
 use crate::read::{Aligned, Locator, align, merge_sorted, read_slices};
 use crate::shape::{Field, stored_alike};
 use crate::storage::{Group, Part, Slice, Tree};
-use crate::{ColumnId, Result, Table};
+use crate::{ColumnId, KeyRange, Result, Table};
 
 /// One column's positions in the two versions. A version that lacks it counts as holding NULL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -203,6 +203,24 @@ impl Diff {
         Ok(Self { candidates: [at_keys(&self.trees[0])?, at_keys(&self.trees[1])?], ..self })
     }
 
+    /// The diff of the rows in these ranges of the key, which both versions must have.
+    pub fn within(mut self, ranges: &[KeyRange]) -> Result<Self> {
+        if ranges == [KeyRange::all()] {
+            return Ok(self);
+        }
+        for (tree, runs) in self.trees.iter().zip(&mut self.candidates) {
+            for slices in runs {
+                for slice in slices.iter_mut() {
+                    let rows = slice.group.rows_in(&tree.shape, ranges)?.into_iter().map(|row| row as usize);
+                    let is_selected = |row: &usize| slice.selection.as_ref().is_none_or(|rows| rows.value(*row));
+                    *slice = Slice::of_rows(&slice.group, rows.filter(is_selected));
+                }
+                slices.retain(|slice| slice.row_count() > 0);
+            }
+        }
+        Ok(self)
+    }
+
     /// Leaves out whole groups of the later version, which the caller deals with.
     pub(crate) fn retain_added_groups(&mut self, mut keep: impl FnMut(&Slice) -> Result<bool>) -> Result<()> {
         for slices in &mut self.candidates[1] {
@@ -329,6 +347,15 @@ impl Diff {
     }
 }
 
+/// `added`, `removed` or `modified`, for a row that differs between two versions.
+pub fn change_kind(was_present: bool, is_present: bool) -> &'static str {
+    match (was_present, is_present) {
+        (false, _) => "added",
+        (_, false) => "removed",
+        _ => "modified",
+    }
+}
+
 fn without_empty(batches: impl Iterator<Item = Result<DiffBatch>> + Send + 'static) -> DiffBatches {
     Box::new(batches.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.row_count() == 0)))
 }
@@ -340,11 +367,7 @@ impl DiffBatch {
 
     /// `added`, `removed` or `modified`.
     pub fn kind(&self, row: usize) -> &'static str {
-        match (self.in_from.value(row), self.in_to.value(row)) {
-            (false, _) => "added",
-            (_, false) => "removed",
-            _ => "modified",
-        }
+        change_kind(self.in_from.value(row), self.in_to.value(row))
     }
 
     pub fn key(&self, row: usize) -> &[u8] {

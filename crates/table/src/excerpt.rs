@@ -11,7 +11,6 @@ use foldhash::HashMap;
 use roaring::RoaringBitmap;
 
 use crate::format::{kind, read_schema};
-use crate::shape::Shape;
 use crate::storage::{Group, Kills, Run, Tree};
 use crate::table::Outline;
 use crate::{KeyRange, Result, Schema, Table};
@@ -90,14 +89,9 @@ impl Excerpts {
 
     fn start_layout(&mut self, chunk: &Chunk) -> Result<Layout> {
         let schema = Schema { indexes: Vec::new(), ..chunk.decode(kind::SCHEMA, |input, _| read_schema(input))? };
-        let key = self.schema.key_positions().into_iter().map(|position| self.schema.columns.get(position));
-        let has_same_key = key
-            .map(|column| schema.counterpart(column?, &self.schema))
-            .eq(schema.key_positions().into_iter().map(Some))
-            && Shape::of(&schema).has_same_keys(&Shape::of(&self.schema));
         self.known_runs.clear();
         self.last = None;
-        let ranges = if has_same_key { self.ranges.clone() } else { vec![KeyRange::all()] };
+        let ranges = if schema.has_key_of(&self.schema) { self.ranges.clone() } else { vec![KeyRange::all()] };
         Ok(Layout { schema_chunk: chunk.id(), empty: Table::create(schema)?, ranges })
     }
 }
@@ -115,15 +109,9 @@ fn live_pieces(runs: &[Arc<KnownRun>]) -> Vec<Vec<Piece>> {
 impl Layout {
     fn search(&self, chunk: Chunk) -> Result<KnownRun> {
         let (run, shape) = (Run::read(chunk)?, &self.empty.state().rows.shape);
-        let (mut hits, mut scratch) = (Vec::new(), Vec::new());
+        let mut hits = Vec::new();
         for group in &run.groups {
-            let mut rows = RoaringBitmap::new();
-            for range in &self.ranges {
-                if *range.start <= *group.last_key && *group.first_key < *range.end {
-                    let mut row_at = |key| group.search(shape, key, &mut scratch).map(|(row, _)| row as u32);
-                    rows.insert_range(row_at(&range.start)?..row_at(&range.end)?);
-                }
-            }
+            let rows = group.rows_in(shape, &self.ranges)?;
             hits.extend((!rows.is_empty()).then(|| (group.clone(), rows)));
         }
         Ok(KnownRun { run, hits })

@@ -24,7 +24,7 @@ mod table;
 mod write;
 
 pub use batch::Batch;
-pub use diff::{ColumnPair, Diff, DiffBatch, DiffCounts};
+pub use diff::{ColumnPair, Diff, DiffBatch, DiffCounts, change_kind};
 pub use error::{BoxError, Error, Result};
 pub use excerpt::Excerpts;
 pub use keys::KeyRange;

@@ -4,6 +4,8 @@
 
 use coppice_types::{SqlType, Value};
 
+use crate::shape::Shape;
+
 /// Stays with a column through renames and changes of type. Random, so that two branches never pick the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ColumnId(pub(crate) u64);
@@ -158,6 +160,12 @@ impl Schema {
         let by_name =
             self.position_named(&column.name).filter(|found| its_schema.position(self.columns[*found].id).is_none());
         self.position(column.id).or(by_name)
+    }
+
+    /// Whether both versions have a primary key, and equal keys mean the same row in both.
+    pub fn has_key_of(&self, other: &Self) -> bool {
+        let key = other.positions(&other.primary_key).into_iter().map(|at| self.counterpart(&other.columns[at], other));
+        key.eq(self.key_positions().into_iter().map(Some)) && Shape::of(self).has_same_keys(&Shape::of(other))
     }
 
     /// Whether the two read the same to a user, whatever their ids and fills.

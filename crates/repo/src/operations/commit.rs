@@ -28,7 +28,7 @@ pub struct CommitOptions {
     pub staging: Staging,
     pub amends: bool,
     pub allows_empty: bool,
-    /// If not the committer.
+    /// As in Dolt, this and the time stand for the committer's too.
     pub author: Option<Identity>,
     pub author_micros: Option<i64>,
 }
@@ -87,10 +87,9 @@ impl Draft {
             .or(inherited_author.flatten())
             .unwrap_or_else(|| committer.now());
         let author = Signature { micros: options.author_micros.unwrap_or(author.micros), ..author };
-        self.commit_root(
-            root,
-            NewCommit { parents, author, committer: committer.now(), message: message.ok_or(Error::EmptyMessage)? },
-        )
+        let signed = options.author.as_ref().unwrap_or(committer).now();
+        let committer = Signature { micros: options.author_micros.unwrap_or(signed.micros), ..signed };
+        self.commit_root(root, NewCommit { parents, author, committer, message: message.ok_or(Error::EmptyMessage)? })
     }
 
     /// Deleting the record of a violation does not mend the rows, and resolving a conflict can break a rule anew.

@@ -14,6 +14,6 @@ pub use commit::{CommitOptions, Staging};
 pub use merge::{FastForward, MergeOptions, MergeOutcome};
 pub(crate) use rebase::Rebase;
 pub use rebase::{RebaseAction, RebaseStep};
-pub use stage::ResetMode;
+pub use stage::{IGNORE_TABLES, ResetMode};
 pub use stash::Stash;
 pub use tag::Tag;

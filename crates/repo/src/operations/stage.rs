@@ -15,7 +15,7 @@ pub enum ResetMode {
 }
 
 /// Tables of (pattern, ignored) rows, which name new tables that are not to be staged.
-const IGNORE_TABLES: [&str; 2] = ["coppice_ignore", "dolt_ignore"];
+pub const IGNORE_TABLES: [&str; 2] = ["coppice_ignore", "dolt_ignore"];
 
 impl Snapshot {
     fn untracked_names(&self) -> Result<Vec<String>> {
@@ -128,11 +128,13 @@ impl Draft {
         Ok(())
     }
 
-    /// Discards the working changes to these tables. They become as staged or, with a revision, as they are there,
+    /// Discards the working changes to these tables, or to all for `.`. They become as staged or, with a revision, as they are there,
     /// which is staged too.
     pub fn restore(&mut self, names: &[String], revision: Option<&str>) -> Result<()> {
         self.check_unprotected(&self.branch)?;
         let (source, mut set) = (self.revision(revision.unwrap_or("STAGED"))?.root, self.working_set()?.clone());
+        let all = || source.tables.keys().chain(source.views.keys()).cloned().collect();
+        let names: &Vec<_> = &if names.iter().any(|name| name == ".") { all() } else { names.to_vec() };
         if let Some(name) = names.iter().find(|name| !source.contains(name)) {
             return Err(Error::UnknownTable(name.clone()));
         } else if names.iter().any(|name| set.unresolved_tables().contains(name)) {

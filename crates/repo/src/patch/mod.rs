@@ -4,8 +4,9 @@ mod rows;
 mod schema;
 
 use coppice_table::{Diff, Table};
+use coppice_types::quote_identifier;
 
-use crate::{Result, TableDelta};
+use crate::{Result, Root, TableDelta};
 
 /// Each statement ends with a semicolon.
 #[derive(Default)]
@@ -22,7 +23,7 @@ impl TableDelta {
         if let Some((from, to)) = self.altered_in_place()? {
             return Ok(schema::alterations(from, to));
         }
-        let drop = self.from.iter().map(|(name, _)| format!("DROP TABLE {};", coppice_types::quote_identifier(name)));
+        let drop = self.from.iter().map(|(name, _)| format!("DROP TABLE {};", quote_identifier(name)));
         let create = self.to.iter().map(|(name, table)| table.create_statement(name) + ";");
         Ok(SchemaStatements { before_rows: drop.chain(create).collect(), after_rows: Vec::new() })
     }
@@ -38,11 +39,28 @@ impl TableDelta {
         rows::statements(name, to.schema().clone(), &diff)
     }
 
+    /// What to run before and after the statements of all of these. No order of tables suits every foreign key.
+    pub fn enclosing_statements(deltas: &[Self]) -> [Option<&'static str>; 2] {
+        let mut tables = deltas.iter().flat_map(|delta| delta.from.iter().chain(&delta.to));
+        let has_foreign_key = tables.any(|(_, table)| !table.schema().foreign_keys.is_empty());
+        ["SET FOREIGN_KEY_CHECKS=0;", "SET FOREIGN_KEY_CHECKS=1;"].map(|sql| has_foreign_key.then_some(sql))
+    }
+
     fn altered_in_place(&self) -> Result<Option<(&Named, &Named)>> {
         let Some((from, to)) = self.from.as_ref().zip(self.to.as_ref()) else { return Ok(None) };
         let diff = Diff::new(Some(&from.1.emptied()), Some(&to.1.emptied()))?;
         let keeps_a_column = diff.pairs().iter().any(|pair| pair.from.and(pair.to).is_some());
         Ok((diff.matches_rows() && keeps_a_column).then_some((from, to)))
+    }
+}
+
+impl Root {
+    /// The statements that turn these views into those of `to`, each after its view's name.
+    pub fn view_statements(&self, to: &Self) -> Vec<(String, String)> {
+        let old = self.views().filter(|(name, view)| to.view(name) != Some(view));
+        let new = to.views().filter(|(name, view)| self.view(name) != Some(view));
+        let drops = old.map(|(name, _)| (name.to_owned(), format!("DROP VIEW {};", quote_identifier(name))));
+        drops.chain(new.map(|(name, view)| (name.to_owned(), view.create_statement(name) + ";"))).collect()
     }
 }
 

@@ -17,7 +17,7 @@ pub use change::{ChangePlan, Seen, Steps};
 pub use insert::InsertPlan;
 pub use rules::TableRules;
 pub use scope::{BindScalar, Scope, SourceColumn, has_subquery};
-pub use selection::{FindTable, select};
+pub use selection::{FindTable, select, select_chosen};
 pub use writer::{Tally, Writer};
 
 /// From this many rows on, writing a run of columns costs less than writing rows. It locks the whole table.

@@ -23,6 +23,24 @@ pub fn select(exprs: impl IntoIterator<Item = ast::Expr>) -> Result<Box<Query>> 
     Ok(query)
 }
 
+/// `SELECT items` from the rows that an UPDATE or DELETE picks.
+pub fn select_chosen(rows: &RowChoice, items: impl IntoIterator<Item = SelectItem>) -> Result<Box<Query>> {
+    let mut query = select([])?;
+    query.with.clone_from(&rows.with);
+    query.order_by = (!rows.order_by.is_empty())
+        .then(|| ast::OrderBy { kind: ast::OrderByKind::Expressions(rows.order_by.clone()), interpolate: None });
+    query.limit_clause = (rows.limit.clone()).map(|limit| ast::LimitClause::LimitOffset {
+        limit: Some(limit),
+        offset: None,
+        limit_by: Vec::new(),
+    });
+    let select = body(&mut query);
+    select.projection.extend(items);
+    select.from.clone_from(&rows.from);
+    select.selection.clone_from(&rows.filter);
+    Ok(query)
+}
+
 fn body(query: &mut Query) -> &mut Select {
     let SetExpr::Select(select) = &mut *query.body else { unreachable!("only a plain SELECT is extended") };
     select
@@ -74,18 +92,7 @@ fn mentions(from: &[TableWithJoins], with: Option<&ast::With>, find: &mut FindTa
 
 impl ChangePlan {
     fn choosing(rows: &RowChoice) -> Result<Self> {
-        let mut query = select([])?;
-        query.with.clone_from(&rows.with);
-        query.order_by = (!rows.order_by.is_empty())
-            .then(|| ast::OrderBy { kind: ast::OrderByKind::Expressions(rows.order_by.clone()), interpolate: None });
-        query.limit_clause = (rows.limit.clone()).map(|limit| ast::LimitClause::LimitOffset {
-            limit: Some(limit),
-            offset: None,
-            limit_by: Vec::new(),
-        });
-        let select = body(&mut query);
-        select.from.clone_from(&rows.from);
-        select.selection.clone_from(&rows.filter);
+        let query = select_chosen(rows, [])?;
         let is_join = rows.from.len() > 1
             || rows
                 .from

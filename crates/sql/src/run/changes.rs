@@ -19,6 +19,7 @@ use super::queries::{Selection, Small, only_row};
 use crate::access::Access;
 use crate::process::blocking;
 use crate::session::{SessionCatalog, Sight};
+use crate::versioning::stored_name;
 use crate::{Error, Outcome, Result, ResultColumn, Rows, Session, Summary};
 
 /// Writing more rows than this takes over a millisecond.
@@ -65,7 +66,10 @@ impl Session {
                 Ok(Some(stored)) => stored,
                 // This gives the right error, and tells nothing to a user who may not read the database.
                 _ => match self.relation(&database, &table.name, None, Sight::Latest)? {
-                    Relation::Table(TableData::Stored(stored)) => stored,
+                    Relation::Table(TableData::Stored(stored)) => {
+                        let name = stored_name(&self.root(&database, Sight::Latest)?, &table.name);
+                        return self.rules_of(&database, name, stored.schema()).map(|rules| Some(Arc::new(rules)));
+                    }
                     _ => return Ok(None),
                 },
             };

@@ -25,6 +25,7 @@ pub(crate) struct InsertTarget {
 
 impl Session {
     pub(crate) fn insert(&mut self, insert: &Insert, parameters: &[Value], cache: &mut PlanCache) -> Result<Summary> {
+        self.prepare_system_table(&insert.table)?;
         self.settings.strict = !insert.ignore;
         let rows = match &insert.source {
             InsertSource::Rows(rows) => rows,

@@ -14,6 +14,7 @@ use super::system_variables::VERSION;
 use super::{Session, Sight};
 use crate::access::Access;
 use crate::engine::is_information_schema;
+use crate::versioning::stored_name;
 use crate::{Error, Result};
 
 pub(crate) fn unknown_table(database: &str, name: &str) -> Error {
@@ -43,7 +44,7 @@ impl Session {
             return Ok(Relation::Table(self.information_schema(name)?.ok_or_else(unknown)?.into_table()));
         }
         let root = self.readable_root(database, revision, sight)?;
-        if let Some(table) = root.table(name).map_err(sql_error)? {
+        if let Some(table) = root.table(stored_name(&root, name)).map_err(sql_error)? {
             return Ok(Relation::Table(TableData::Stored(table)));
         }
         if let Some(view) = root.view(name) {

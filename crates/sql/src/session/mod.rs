@@ -95,6 +95,7 @@ impl Session {
     pub fn change_user(&mut self, user: User) {
         let mut activity = self.process.activity.lock();
         (activity.user, activity.host) = (user.name.clone(), user.host.clone());
+        activity.is_operator = user.is_operator();
         drop(activity);
         self.user = user;
         self.reset();

@@ -28,6 +28,7 @@ impl SystemVariable {
 
     pub fn named(name: &str) -> Option<Self> {
         let name = match name {
+            "dolt_allow_commit_conflicts" => "coppice_allow_commit_conflicts",
             "tx_isolation" => "transaction_isolation",
             "tx_read_only" => "transaction_read_only",
             _ => name,
@@ -52,9 +53,9 @@ const SQL_MODE: &str = "ONLY_FULL_GROUP_BY,STRICT_TRANS_TABLES,NO_ZERO_IN_DATE,N
 const SETTABLE: &[(&str, Kind)] = &[
     // These change what statements do.
     ("autocommit", Switch(true)),
+    ("coppice_allow_commit_conflicts", Switch(false)),
     ("coppice_query_path", Choice(&["AUTO", "ROWS", "ANALYTIC"])),
     ("cte_max_recursion_depth", Number(1000)),
-    ("dolt_allow_commit_conflicts", Switch(false)),
     ("foreign_key_checks", Switch(true)),
     ("innodb_lock_wait_timeout", Number(50)),
     ("sql_mode", Text(SQL_MODE)),

@@ -55,9 +55,8 @@ impl Session {
         self.transaction.reads_committed.unwrap_or(self.variables.reads_committed)
     }
 
-    /// The transaction in which to write to, or lock rows of, `database`. If the statement fails, its writes are
-    /// undone. The next read with `Sight::Latest` sees them, and whatever else has been committed.
-    pub(crate) fn writable(&mut self, database: &str, access: Access) -> Result<&mut Transaction> {
+    /// Fails unless `database` is a branch that the session may write to now.
+    pub(crate) fn workspace_to_write(&mut self, database: &str, access: Access) -> Result<usize> {
         if is_information_schema(database) {
             return Err(Error::new(1044, "42000", "Access denied to database 'information_schema'"));
         }
@@ -73,7 +72,13 @@ impl Session {
                 format!("Database '{database}' is read-only, since it is not a branch"),
             ));
         }
-        let workspace = place.workspace;
+        Ok(place.workspace)
+    }
+
+    /// The transaction in which to write to, or lock rows of, `database`. If the statement fails, its writes are
+    /// undone. The next read with `Sight::Latest` sees them, and whatever else has been committed.
+    pub(crate) fn writable(&mut self, database: &str, access: Access) -> Result<&mut Transaction> {
+        let workspace = self.workspace_to_write(database, access)?;
         if self.transaction.written_workspace().is_some_and(|written| written != workspace) {
             return Err(Error::unsupported("writing to several databases or branches in one transaction"));
         }

@@ -232,7 +232,7 @@ impl Session {
         self.process.checks_foreign_keys.store(self.number_variable("foreign_key_checks") == 1, Ordering::Relaxed);
         self.process
             .allows_conflicts
-            .store(self.number_variable("dolt_allow_commit_conflicts") == 1, Ordering::Relaxed);
+            .store(self.number_variable("coppice_allow_commit_conflicts") == 1, Ordering::Relaxed);
         self.process.lock_wait_seconds.store(self.number_variable("innodb_lock_wait_timeout"), Ordering::Relaxed);
     }
 }

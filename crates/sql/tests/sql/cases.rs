@@ -72,3 +72,8 @@ fn sql_cases_pass() {
 fn sql_cases_pass_on_the_analytic_path() {
     check_folder("sql", "ANALYTIC");
 }
+
+#[test]
+fn versioning_cases_pass() {
+    check_folder("versioning", "AUTO");
+}

@@ -6,12 +6,13 @@ use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 use coppice_store::{Children, Chunk, ChunkWriter, Decoder, Encoder, Malformed, Node};
 use coppice_types::{Value, key, repeat_value};
+use roaring::RoaringBitmap;
 
 use super::{FieldReader, StoredColumn, Summary};
 use crate::format::kind;
 use crate::keys::{Keys, partition_point};
 use crate::shape::{Field, Shape};
-use crate::{ColumnId, Result};
+use crate::{ColumnId, KeyRange, Result};
 
 pub(crate) const GROUP_ROWS_MAX: usize = 65_536;
 /// Every so many rows the group records a key, so that a search touches one page of each key column.
@@ -158,6 +159,16 @@ impl Group {
             }
         }
         Ok(())
+    }
+
+    /// The rows whose keys lie in the ranges.
+    pub fn rows_in(&self, shape: &Shape, ranges: &[KeyRange]) -> Result<RoaringBitmap> {
+        let (mut rows, mut scratch) = (RoaringBitmap::new(), Vec::new());
+        for range in ranges.iter().filter(|range| *range.start <= *self.last_key && *self.first_key < *range.end) {
+            let mut row_at = |key| self.search(shape, key, &mut scratch).map(|(row, _)| row as u32);
+            rows.insert_range(row_at(&range.start)?..row_at(&range.end)?);
+        }
+        Ok(rows)
     }
 
     /// The first row whose key is not below `key`, and whether its key is equal.

@@ -28,6 +28,8 @@ pub(super) fn write(deltas: &[TableDelta], views: &[ViewDelta], options: &Option
 }
 
 fn write_sql(deltas: &[TableDelta], views: &[ViewDelta], options: &Options, out: &mut dyn Write) -> Result {
+    let [opening, closing] = TableDelta::enclosing_statements(deltas);
+    opening.iter().try_for_each(|statement| writeln!(out, "{statement}"))?;
     for delta in deltas {
         let schema = Some(delta.schema_statements()?).filter(|_| options.shows_schema());
         schema.iter().flat_map(|schema| &schema.before_rows).try_for_each(|statement| writeln!(out, "{statement}"))?;
@@ -38,6 +40,7 @@ fn write_sql(deltas: &[TableDelta], views: &[ViewDelta], options: &Options, out:
         }
         schema.iter().flat_map(|schema| &schema.after_rows).try_for_each(|statement| writeln!(out, "{statement}"))?;
     }
+    closing.iter().try_for_each(|statement| writeln!(out, "{statement}"))?;
     for (name, [from, to]) in views {
         from.iter().try_for_each(|_| writeln!(out, "DROP VIEW {};", quote_identifier(name)))?;
         to.iter().try_for_each(|view| writeln!(out, "{};", view.create_statement(name)))?;

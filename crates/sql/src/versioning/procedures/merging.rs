@@ -1,0 +1,161 @@
+//! The procedures that merge, replay commits, and settle what those leave open.
+
+use clap::{ArgGroup, Args};
+use coppice_repo::{Draft, FastForward, Identity, MergeOptions, MergeOutcome, OperationKind, Resolution};
+
+use super::working::parse_identity;
+use super::{Listing, Result, Session, refuse, row, status_with, succeeded};
+use crate::Error;
+
+/// How many violations `verify_constraints` describes in warnings.
+const WARNINGS_MAX: usize = 1024;
+
+#[derive(Args)]
+pub(super) struct Merge {
+    #[arg(required_unless_present = "abort")]
+    revision: Option<String>,
+    #[arg(long, conflicts_with_all = ["ff_only", "squash"])]
+    no_ff: bool,
+    #[arg(long, conflicts_with = "squash")]
+    ff_only: bool,
+    #[arg(long)]
+    squash: bool,
+    #[arg(long)]
+    no_commit: bool,
+    #[arg(long = "commit", alias = "no-edit")]
+    _commit: bool,
+    #[arg(short, long, allow_hyphen_values = true)]
+    message: Option<String>,
+    #[arg(long, value_parser = parse_identity)]
+    author: Option<Identity>,
+    #[arg(long, exclusive = true)]
+    abort: bool,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("step").required(true).args(["revisions", "abort", "resume"])))]
+pub(super) struct Replay {
+    revisions: Vec<String>,
+    #[arg(long)]
+    abort: bool,
+    #[arg(long = "continue")]
+    resume: bool,
+    #[arg(long, value_parser = parse_identity)]
+    author: Option<Identity>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("side").required(true).args(["ours", "theirs"])))]
+pub(super) struct Resolve {
+    #[arg(long)]
+    ours: bool,
+    #[arg(long)]
+    theirs: bool,
+    #[arg(long)]
+    cells: bool,
+    #[arg(required = true)]
+    tables: Vec<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Verify {
+    #[arg(short, long)]
+    all: bool,
+    /// Nothing is recorded in any case.
+    #[arg(short = 'o', long = "output-only")]
+    _output_only: bool,
+    tables: Vec<String>,
+}
+
+fn hash_of(outcome: Option<&MergeOutcome>) -> String {
+    match outcome {
+        Some(MergeOutcome::FastForward(commit) | MergeOutcome::Committed(commit)) => commit.id().to_string(),
+        _ => String::new(),
+    }
+}
+
+/// The counts are of tables.
+fn replay_result(outcome: Option<MergeOutcome>) -> Listing {
+    let hash = hash_of(outcome.as_ref());
+    let open = if let Some(MergeOutcome::Stopped(unresolved)) = outcome { unresolved } else { Default::default() };
+    let [data, schema, violations] =
+        [open.conflicts.len(), open.schema_clashes.len(), open.violations.len()].map(|count| count as i64);
+    let header = "hash, data_conflicts#, schema_conflicts#, constraint_violations#";
+    Listing::new(header, vec![row![hash, data, schema, violations]])
+}
+
+impl Session {
+    pub(super) fn call_merge(&mut self, call: Merge) -> Result<Listing> {
+        let fast_forward = match (call.no_ff, call.ff_only) {
+            (true, _) => FastForward::Never,
+            (_, true) => FastForward::Only,
+            _ => FastForward::IfPossible,
+        };
+        let Merge { revision, squash, no_commit, message, author, .. } = call;
+        let options = MergeOptions { fast_forward, squashes: squash, stops_before_commit: no_commit, message, author };
+        let committer = self.identity();
+        let outcome = self.operate(|draft| match &revision {
+            Some(revision) => draft.merge(revision, &committer, &options).map(Some),
+            None => draft.abort(OperationKind::Merge).map(|()| None),
+        })?;
+        let (is_fast_forward, has_conflicts, message) = match outcome {
+            None => (false, false, "merge aborted"),
+            Some(MergeOutcome::UpToDate) => (false, false, "Everything up-to-date"),
+            Some(MergeOutcome::FastForward(_)) => (true, false, "merge successful"),
+            Some(MergeOutcome::Committed(_) | MergeOutcome::Staged) => (false, false, "merge successful"),
+            Some(MergeOutcome::Stopped(_)) => (false, true, "conflicts found"),
+        };
+        let row = row![hash_of(outcome.as_ref()), is_fast_forward, has_conflicts, message];
+        Ok(Listing::new("hash, fast_forward#, conflicts#, message", vec![row]))
+    }
+
+    pub(super) fn call_cherry_pick(&mut self, call: Replay) -> Result<Listing> {
+        self.replay(call, OperationKind::CherryPick, Draft::cherry_pick).map(replay_result)
+    }
+
+    pub(super) fn call_revert(&mut self, call: Replay) -> Result<Listing> {
+        self.replay(call, OperationKind::Revert, Draft::revert).map(replay_result)
+    }
+
+    pub(super) fn call_rebase(&mut self, call: Replay) -> Result<Listing> {
+        let branch = self.branch_of(&self.database_or_current(None)?)?.1;
+        Ok(match self.replay(call, OperationKind::Rebase, Draft::rebase)? {
+            None => status_with(0, "Rebase aborted".to_owned()),
+            Some(MergeOutcome::UpToDate) => status_with(0, format!("Current branch {branch} is up to date")),
+            Some(MergeOutcome::Stopped(open)) => {
+                status_with(1, format!("conflicts found in: {}", open.table_names().join(", ")))
+            }
+            Some(_) => status_with(0, format!("Successfully rebased and updated refs/heads/{branch}")),
+        })
+    }
+
+    /// `None` if it was aborted.
+    fn replay(
+        &mut self,
+        call: Replay,
+        kind: OperationKind,
+        start: fn(&mut Draft, &str, &Identity) -> coppice_repo::Result<MergeOutcome>,
+    ) -> Result<Option<MergeOutcome>> {
+        if call.revisions.len() > 1 {
+            return refuse(format_args!("a {kind} takes one revision"));
+        }
+        let committer = call.author.unwrap_or(self.identity());
+        self.operate(|draft| match call.revisions.first() {
+            Some(revision) => start(draft, revision, &committer).map(Some),
+            None if call.resume => draft.resume(kind, &committer).map(Some),
+            None => draft.abort(kind).map(|()| None),
+        })
+    }
+
+    pub(super) fn call_resolve(&mut self, call: Resolve) -> Result<Listing> {
+        let resolution = Resolution::new(call.ours, call.cells);
+        self.operate(|draft| draft.resolve_conflicts(&call.tables, resolution)).map(|()| succeeded())
+    }
+
+    /// Gives 1 if a row breaks a constraint, and a warning for each that does.
+    pub(super) fn call_verify_constraints(&mut self, call: Verify) -> Result<Listing> {
+        let violations = self.current_source()?.snapshot.verify_constraints(&call.tables, call.all, &*self.process)?;
+        violations.iter().take(WARNINGS_MAX).for_each(|violation| self.report("Warning", Error::other(violation)));
+        Ok(Listing::new("violations#", vec![row![!violations.is_empty()]]))
+    }
+}
