@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use coppice_repo::{Identity, Repository};
 use coppice_rows::sql_error;
 use parking_lot::Mutex;
 
+use crate::analytic::Memory;
 use crate::process::Processes;
 use crate::session::Variables;
 use crate::{Accounts, Error, Result, Session, User};
@@ -32,6 +33,7 @@ struct Shared {
     globals: Mutex<Variables>,
     processes: Processes,
     started: Instant,
+    memory: OnceLock<Memory>,
 }
 
 /// A name becomes a folder's, so it must be one plain part of a path. `/` and `@` introduce a revision.
@@ -68,7 +70,17 @@ impl Engine {
             globals: Mutex::default(),
             processes: Processes::default(),
             started: Instant::now(),
+            memory: OnceLock::new(),
         })))
+    }
+
+    /// Bounds what all queries hold together, in place of a share of the machine. Call it before the first query.
+    pub fn limit_memory(&self, limit_bytes: u64) {
+        self.0.memory.get_or_init(|| Memory::new(Some(limit_bytes)));
+    }
+
+    pub(crate) fn memory(&self) -> &Memory {
+        self.0.memory.get_or_init(|| Memory::new(None))
     }
 
     pub fn home_database(&self) -> Option<&str> {

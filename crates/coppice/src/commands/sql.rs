@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use coppice_formats::{Format, Writer};
 use coppice_repo::Identity;
 use coppice_sql::{Engine, Outcome, ResultColumn, Script, Session, Summary, User};
@@ -31,6 +32,22 @@ pub struct Args {
     /// Use the databases in this folder, not the repository around the current one
     #[arg(long)]
     data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    memory: MemoryArgs,
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct MemoryArgs {
+    /// Spill sorts, groupings and joins to the temporary folder beyond this, as in 2GiB [default: 80% of the machine's
+    /// or the container's memory]
+    #[arg(long, value_name = "SIZE", value_parser = memory_limit)]
+    memory_limit: Option<ByteSize>,
+}
+
+fn memory_limit(text: &str) -> std::result::Result<ByteSize, String> {
+    const LEAST: ByteSize = ByteSize::mib(16);
+    let limit: ByteSize = text.parse()?;
+    if limit < LEAST { Err(format!("the least is {LEAST}")) } else { Ok(limit) }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -43,18 +60,22 @@ pub enum ResultFormat {
 }
 
 /// The databases in `data_dir`, or else the repository around the current folder, or else those in it.
-pub fn open_engine(data_dir: Option<PathBuf>) -> Result<Engine> {
+pub fn open_engine(data_dir: Option<PathBuf>, memory: MemoryArgs) -> Result<Engine> {
     let folder = match data_dir {
         Some(folder) => folder,
         None => context::repository_folder()?.map_or_else(std::env::current_dir, Ok)?,
     };
     let nameless = || Identity { name: "root".to_owned(), email: "root@localhost".to_owned() };
     let author = config::identity(&config::settings(Some(&folder))?).unwrap_or_else(|_| nameless());
-    Ok(Engine::open(&folder, author)?)
+    let engine = Engine::open(&folder, author)?;
+    if let Some(limit) = memory.memory_limit {
+        engine.limit_memory(limit.as_u64());
+    }
+    Ok(engine)
 }
 
 pub fn run(args: Args, out: &mut Out) -> Result {
-    let engine = open_engine(args.data_dir.clone())?;
+    let engine = open_engine(args.data_dir.clone(), args.memory)?;
     if args.query.is_none() && args.file.is_none() && io::stdin().is_terminal() {
         return super::shell::run(&engine, args.result_format, out);
     }

@@ -7,7 +7,7 @@ use coppice_server::{Certificate, Config, Server, StartError};
 use coppice_sql::{Limits, THREAD_STACK_BYTES};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::sql::open_engine;
+use super::sql::{MemoryArgs, open_engine};
 use crate::error::{CliError, Result};
 
 #[derive(clap::Args)]
@@ -21,6 +21,8 @@ pub struct Args {
     /// Serve the databases in this folder, not the repository around the current one
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    memory: MemoryArgs,
     /// Root's password for this run
     #[arg(short, long, env = "COPPICE_ROOT_PASSWORD", hide_env_values = true)]
     password: Option<String>,
@@ -45,7 +47,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result {
-    let engine = open_engine(args.data_dir)?;
+    let engine = open_engine(args.data_dir, args.memory)?;
     if let Some(password) = args.password.filter(|password| !password.is_empty()) {
         engine.accounts().set_root_password(&password);
     }

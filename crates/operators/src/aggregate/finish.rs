@@ -32,7 +32,7 @@ pub(super) struct Finishing {
 impl Finishing {
     pub fn new(group_by: Arc<GroupBy>, mut reduced: Vec<Reduced>) -> Result<Self> {
         let chunked = reduced.iter().flat_map(|reduced| &reduced.chunks).map(Chunk::row_count);
-        let pieces = reduced.iter().flat_map(|reduced| &reduced.spilled).flat_map(|(_, pieces)| pieces);
+        let pieces = reduced.iter().flat_map(|reduced| &reduced.spilled);
         let rows: usize = chunked.chain(pieces.map(|piece| piece.row_count)).sum();
         let task_count = (rows / TASK_ROWS).next_power_of_two().min(PARTITION_COUNT);
         if task_count > 1 {
@@ -75,11 +75,9 @@ impl Finishing {
             if bytes > ASSURED_BYTES { memory.try_resize(bytes) } else { Ok(()) }
         };
         for reduced in &self.reduced {
-            if let Some((file, pieces)) = &reduced.spilled {
-                for piece in pieces.iter().filter(|piece| partitions.contains(&piece.partition)) {
-                    let columns = file.read(piece.offset)?.into_parts().1;
-                    add(&Rows { columns, count: piece.row_count, are_reduced: piece.are_reduced })?;
-                }
+            for piece in reduced.spilled.iter().filter(|piece| partitions.contains(&piece.partition)) {
+                let columns = piece.batch.read()?.into_parts().1;
+                add(&Rows { columns, count: piece.row_count, are_reduced: piece.are_reduced })?;
             }
             let slices = reduced.chunks.iter().filter_map(|chunk| chunk.partitions(partitions.clone()));
             slices.chain(reduced.unpartitioned.clone()).try_for_each(|rows| add(&rows))?;

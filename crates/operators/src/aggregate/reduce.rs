@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 
 use super::GroupBy;
 use crate::operator::{Operators, partition_count, record_batch};
-use crate::spill::{Spilled, Spilling};
+use crate::spill::{SpillFile, Spilled};
 
 /// Less than this is kept even if the pool is full, or a full pool would have every batch written by itself.
 const SPILL_BYTES_MIN: usize = 1 << 20;
@@ -20,7 +20,7 @@ const UNPARTITIONED_GROUPS_MAX: usize = 2048;
 
 /// One thread's rows, oldest first.
 pub(super) struct Reduced {
-    pub spilled: Option<(Spilled, Vec<Piece>)>,
+    pub spilled: Vec<Piece>,
     pub chunks: Vec<Chunk>,
     /// The rows of a thread that made no chunk.
     pub unpartitioned: Option<Rows>,
@@ -30,7 +30,7 @@ pub(super) struct Reduced {
 /// Some rows of one partition of the keys, in a file.
 pub(super) struct Piece {
     pub partition: usize,
-    pub offset: u64,
+    pub batch: Spilled,
     pub row_count: usize,
     pub are_reduced: bool,
 }
@@ -43,7 +43,7 @@ pub(super) async fn reduce(
 ) -> Result<Reduced> {
     let memory = MemoryConsumer::new("GROUP BY").with_can_spill(true).register(context.memory_pool());
     let (mut reducer, error) = (Reducer::new(group_by.grouping.clone()), |error| group_by.error(error));
-    let (mut chunks, mut spill) = (Vec::new(), None);
+    let (mut chunks, mut spilled, file) = (Vec::new(), Vec::new(), SpillFile::default());
     let held_bytes = |chunks: &[Chunk]| chunks.iter().map(Chunk::memory_bytes).sum::<usize>();
     let mut batches = input.execute(partition, context.clone())?;
     while let Some(batch) = batches.try_next().await? {
@@ -54,38 +54,33 @@ pub(super) async fn reduce(
         let bytes = reducer.memory_bytes() + held_bytes(&chunks);
         if bytes != memory.size() && memory.try_resize(bytes).is_err() && bytes >= SPILL_BYTES_MIN {
             chunks.extend(reducer.flush().map_err(error)?);
-            set_aside(&mut chunks, &mut spill, &context)?;
+            set_aside(&mut chunks, &mut spilled, &file)?;
             memory.free();
         }
     }
     // The operators below hold their memory for as long as their stream lives.
     drop(batches);
     let mut unpartitioned = reducer.take_rows().map_err(error)?;
-    let (has_chunks, is_alone) = (!chunks.is_empty() || spill.is_some(), partition_count(&input) == 1);
+    let (has_chunks, is_alone) = (!chunks.is_empty() || !spilled.is_empty(), partition_count(&input) == 1);
     if let Some(rows) = unpartitioned.take_if(|rows| has_chunks || !is_alone && rows.count > UNPARTITIONED_GROUPS_MAX) {
         chunks.push(Chunk::new(&rows, group_by.grouping.keys.len())?);
     }
-    if spill.is_some() {
-        set_aside(&mut chunks, &mut spill, &context)?;
+    if !spilled.is_empty() {
+        set_aside(&mut chunks, &mut spilled, &file)?;
     }
     memory.resize(held_bytes(&chunks) + unpartitioned.as_ref().map_or(0, Rows::memory_bytes));
-    let spilled = spill.map(|(file, pieces): (Spilling, _)| file.finish().map(|file| (file, pieces))).transpose()?;
     Ok(Reduced { spilled, chunks, unpartitioned, _memory: memory })
 }
 
-fn set_aside(chunks: &mut Vec<Chunk>, spill: &mut Option<(Spilling, Vec<Piece>)>, context: &TaskContext) -> Result<()> {
-    let (file, pieces) = match spill {
-        Some(spill) => spill,
-        None => spill.insert((Spilling::new(context, "GROUP BY")?, Vec::new())),
-    };
+fn set_aside(chunks: &mut Vec<Chunk>, pieces: &mut Vec<Piece>, file: &SpillFile) -> Result<()> {
     for partition in 0..PARTITION_COUNT {
         let slices: Vec<_> = chunks.iter().filter_map(|chunk| chunk.partitions(partition..partition + 1)).collect();
         for alike in slices.chunk_by(|left, right| left.are_reduced == right.are_reduced) {
             let Rows { columns, count, are_reduced } = Rows::concat(alike)?.compacted();
             let fields: Vec<_> =
                 columns.iter().map(|column| Field::new("", column.data_type().clone(), true)).collect();
-            let offset = file.write(&record_batch(&Arc::new(Schema::new(fields)), columns, count)?)?;
-            pieces.push(Piece { partition, offset, row_count: count, are_reduced });
+            let batch = file.write(&record_batch(&Arc::new(Schema::new(fields)), columns, count)?)?;
+            pieces.push(Piece { partition, batch, row_count: count, are_reduced });
         }
     }
     chunks.clear();

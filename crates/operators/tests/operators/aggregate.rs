@@ -2,73 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringViewArray};
-use arrow::compute::{cast, concat_batches, nullif, take};
+use arrow::array::{ArrayRef, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringViewArray};
 use arrow::datatypes::{DataType, Field, Schema};
-use arrow::row::{RowConverter, SortField};
 use coppice_kernels::group::{Call, Function, Grouping};
 use coppice_operators::aggregate::GroupBy;
-use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
-use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::functions_aggregate::{count, min_max, sum};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
-use datafusion::physical_expr::expressions::{Column, cast as cast_expr, lit};
+use datafusion::physical_expr::expressions::{cast as cast_expr, lit};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
-use datafusion::physical_plan::{ExecutionPlan, collect};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-const TYPES: [DataType; 11] = [
-    DataType::Int8,
-    DataType::UInt16,
-    DataType::Int32,
-    DataType::Date32,
-    DataType::Int64,
-    DataType::UInt64,
-    DataType::Float32,
-    DataType::Float64,
-    DataType::Decimal128(30, 2),
-    DataType::Utf8View,
-    DataType::BinaryView,
-];
-
-/// Draws from `distinct` values: evenly, with skew, or in ascending or descending order.
-fn column(random: &mut StdRng, data_type: &DataType, rows: usize, distinct: usize) -> ArrayRef {
-    let (stride, first) = (*[1, 1, 1000, 0x1234_5678_9abc_def1].choose(random).unwrap(), random.random_range(-99..99));
-    let numbers = (0..distinct as i64).map(|index| index.wrapping_mul(stride).wrapping_add(first));
-    let values: ArrayRef = match data_type {
-        DataType::Utf8View | DataType::BinaryView => {
-            let text = |number: i64| format!("{}{number}", "é.".repeat(number.rem_euclid(7) as usize));
-            Arc::new(StringViewArray::from_iter_values(numbers.map(text)))
-        }
-        DataType::Decimal128(..) => {
-            let numbers = numbers.map(|number| i128::from(number) * i128::from(stride % 1009));
-            Arc::new(Decimal128Array::from_iter_values(numbers).with_data_type(data_type.clone()))
-        }
-        // Quarters add up exactly in any order.
-        DataType::Float32 | DataType::Float64 => {
-            Arc::new(Float64Array::from_iter_values(numbers.map(|number| (number % 99_991) as f64 / 4.0)))
-        }
-        _ => Arc::new(Int64Array::from_iter_values(numbers)),
-    };
-    let shape = random.random_range(0..4);
-    let picks = Int64Array::from_iter_values((0..rows).map(|row| match shape {
-        0 => random.random_range(0..distinct) as i64,
-        1 => (random.random::<f64>().powi(8) * distinct as f64) as i64,
-        2 => (row * distinct / rows) as i64,
-        _ => (distinct - 1 - row * distinct / rows) as i64,
-    }));
-    let values = take(&cast(&values, data_type).unwrap(), &picks, None).unwrap();
-    let (null_share, first_null) =
-        (*[0.0, 0.0, 0.1, 1.0].choose(random).unwrap(), random.random_range(0..2) * rows / 2);
-    let is_null: BooleanArray = (0..rows).map(|row| row >= first_null && random.random_bool(null_share)).collect();
-    nullif(&values, &is_null).unwrap()
-}
+use crate::support::{TYPES, batch_of, column, input, reference, sorted_rows, within_memory};
 
 struct Case {
     rows: RecordBatch,
@@ -88,8 +36,7 @@ impl Case {
         };
         let keys = columns[..key_count].iter().map(|key| key.data_type().clone()).collect();
         let grouping = Arc::new(Grouping { keys, calls: calls.iter().map(call).collect() });
-        let named = columns.into_iter().enumerate().map(|(index, column)| (index.to_string(), column, true));
-        Self { rows: RecordBatch::try_from_iter_with_nullable(named).unwrap(), grouping }
+        Self { rows: batch_of(columns), grouping }
     }
 
     fn random(random: &mut StdRng, rows: usize) -> Self {
@@ -111,15 +58,6 @@ impl Case {
         Self::new(columns, key_count, &calls)
     }
 
-    fn input(&self, partition_count: usize, batch_rows: usize) -> Arc<dyn ExecutionPlan> {
-        let mut partitions = vec![Vec::new(); partition_count];
-        for (index, start) in (0..self.rows.num_rows()).step_by(batch_rows).enumerate() {
-            let batch = self.rows.slice(start, batch_rows.min(self.rows.num_rows() - start));
-            partitions[index % partition_count].push(batch);
-        }
-        MemorySourceConfig::try_new_exec(&partitions, self.rows.schema(), None).unwrap()
-    }
-
     fn ours(&self, partition_count: usize, batch_rows: usize, context: TaskContext) -> Result<Vec<Vec<u8>>> {
         let types = self.grouping.keys.iter().chain(self.grouping.calls.iter().map(|call| &call.result));
         let group_by = GroupBy {
@@ -128,7 +66,7 @@ impl Case {
             schema: Arc::new(Schema::new(types.map(|ty| Field::new("", ty.clone(), true)).collect::<Vec<_>>())),
             overflow: Box::new(|call| DataFusionError::Execution(format!("sum {call} overflows"))),
         };
-        sorted_rows(group_by.over(self.input(partition_count, batch_rows), String::new()), context)
+        sorted_rows(group_by.over(input(&self.rows, partition_count, batch_rows), String::new()), context)
     }
 
     fn theirs(&self) -> Vec<Vec<u8>> {
@@ -148,30 +86,10 @@ impl Case {
         let calls: Vec<_> = self.grouping.calls.iter().map(call).collect();
         let keys = (0..self.grouping.keys.len()).map(|key| (reference(key), key.to_string())).collect();
         let (keys, filters) = (PhysicalGroupBy::new_single(keys), vec![None; calls.len()]);
-        let plan = AggregateExec::try_new(AggregateMode::Single, keys, calls, filters, self.input(1, 8192), schema);
+        let plan =
+            AggregateExec::try_new(AggregateMode::Single, keys, calls, filters, input(&self.rows, 1, 8192), schema);
         sorted_rows(Arc::new(plan.unwrap()), TaskContext::default()).unwrap()
     }
-}
-
-fn reference(index: usize) -> Arc<dyn PhysicalExpr> {
-    Arc::new(Column::new(&index.to_string(), index))
-}
-
-fn sorted_rows(plan: Arc<dyn ExecutionPlan>, context: TaskContext) -> Result<Vec<Vec<u8>>> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).build()?;
-    let batch = concat_batches(&plan.schema(), &runtime.block_on(collect(plan, Arc::new(context)))?)?;
-    batch.columns().iter().try_for_each(|column| column.to_data().validate_full())?;
-    let fields = batch.columns().iter().map(|column| SortField::new(column.data_type().clone())).collect();
-    let rows = RowConverter::new(fields)?.convert_columns(batch.columns())?;
-    let mut rows: Vec<_> = rows.iter().map(|row| row.data().to_vec()).collect();
-    rows.sort_unstable();
-    Ok(rows)
-}
-
-fn with_memory(bytes: usize, disk: DiskManagerMode) -> TaskContext {
-    let runtime = RuntimeEnvBuilder::new().with_memory_limit(bytes, 1.0);
-    let runtime = runtime.with_disk_manager_builder(DiskManagerBuilder::default().with_mode(disk));
-    TaskContext::default().with_runtime(runtime.build_arc().unwrap())
 }
 
 #[test]
@@ -198,9 +116,7 @@ fn many_groups_agree_in_memory_and_spilled() {
         let expected = case.theirs();
         assert_eq!(expected.len(), 90_000);
         assert!(case.ours(2, 4096, TaskContext::default()).unwrap() == expected);
-        assert!(case.ours(2, 4096, with_memory(3 << 20, DiskManagerMode::OsTmpDirectory)).unwrap() == expected);
-        let without_disk = case.ours(2, 4096, with_memory(3 << 20, DiskManagerMode::Disabled)).unwrap_err();
-        assert!(matches!(without_disk.find_root(), DataFusionError::ResourcesExhausted(_)), "{without_disk}");
+        assert!(within_memory(3 << 20, |context| case.ours(2, 4096, context)).unwrap() == expected);
     }
 }
 

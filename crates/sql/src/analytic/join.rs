@@ -1,26 +1,22 @@
-//! Joins: a hash table of the smaller side if there is an equality, and nested loops if not.
+//! Joins: the smaller side becomes the table, and its keys filter the scans of the other.
 
 use std::sync::Arc;
 
 use coppice_dialect::plan::{IdSet, JoinKind, Plan};
 use coppice_expr::Expr;
-use datafusion::common::{JoinSide, JoinType, NullEquality};
+use coppice_operators::join::{self, Join, JoinKey, Residual};
 use datafusion::error::Result;
 use datafusion::physical_plan::Partitioning;
-use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
-use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::repartition::RepartitionExec;
 
-use super::expression::physical;
-use super::lower::{CORES, Lowered, Lowering, Wanted, layout_of, narrowed, schema_of};
-use super::operator::Operators;
-use super::sideways::KeyCollector;
+use super::expression::{column_name, physical};
+use super::lower::{CORES, Lowered, Lowering, Wanted, layout_of, narrowed};
+use super::sideways::{Sideways, Source};
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
-/// Nested loops over more pairs of rows than this use every core, however small the inputs.
-const PAIRS_FOR_ALL_CORES: f64 = 1e7;
+/// A join that tries or gives more pairs of rows than this uses every core, however small its inputs.
+const PAIRS_FOR_ALL_CORES: f64 = 1e6;
 
 /// An equality between the two sides.
 struct Key<'a> {
@@ -29,10 +25,12 @@ struct Key<'a> {
 }
 
 impl Key<'_> {
-    /// The column that a side is, perhaps under a cast that loses nothing.
-    fn column(&self, side: usize) -> Option<&Expr> {
+    /// The column that a side is, perhaps under a cast that changes no stored number.
+    fn column(&self, side: usize) -> Option<usize> {
         let value = self.sides[side];
-        value.compared_column().filter(|_| !self.is_null_safe).map(|_| value.args().first().unwrap_or(value))
+        let column = value.args().first().unwrap_or(value);
+        let is_alike = column.ty().arrow() == value.ty().arrow() || column.ty().is_integer() && value.ty().is_integer();
+        value.compared_column().filter(|_| is_alike)
     }
 }
 
@@ -46,99 +44,57 @@ impl Lowering {
         let (mut keys, mut residue) = (Vec::new(), Vec::new());
         for condition in conditions {
             match plan.inputs[LEFT].join_key(&plan.inputs[RIGHT], condition) {
-                Some((left, right, is_null_safe)) => keys.push((Key { sides: [left, right], is_null_safe }, condition)),
+                Some((left, right, is_null_safe)) => keys.push(Key { sides: [left, right], is_null_safe }),
                 None => residue.push(condition.clone()),
             }
         }
-        // One rule for NULL serves all the keys, so the strict ones are then tested again.
-        let is_null_safe = keys.iter().any(|(key, _)| key.is_null_safe);
-        residue.splice(
-            ..0,
-            keys.iter()
-                .filter(|(key, _)| is_null_safe && !key.is_null_safe)
-                .map(|(_, condition)| Expr::clone(condition)),
-        );
-        let keys: Vec<_> = keys.into_iter().map(|(key, _)| key).collect();
-
         let rows = [LEFT, RIGHT].map(|side| self.estimator.rows(&plan.inputs[side]));
         let (build, probe) = if rows[LEFT] < rows[RIGHT] { (LEFT, RIGHT) } else { (RIGHT, LEFT) };
-        let mut asked = [LEFT, RIGHT].map(|side| asked_of(plan, kind, side, &keys, &wanted));
-        let mut collectors = Vec::new();
-        for key in keys.iter().filter(|_| needs_match(kind, probe)) {
-            if let (Some(built), Some(probed)) = (key.column(build), key.column(probe))
-                && let (Some(built_id), Some(probed_id)) = (built.as_column(), probed.as_column())
-                && let Some(collector) = KeyCollector::new(built.ty(), probed.ty())
-            {
-                asked[probe].filters.push(collector.sideways(probed_id));
-                collectors.push((collector, built_id));
-            }
-        }
-        let mut lower = |side: usize| self.lower(&plan.inputs[side], std::mem::take(&mut asked[side]));
-        let (built, mut probed) = (lower(build)?, lower(probe)?);
-        let built =
-            collectors.into_iter().fold(built, |built, (collector, id)| collector.watch(built, id)).in_one_partition();
-        if keys.is_empty() && !probed.is_parallel() && rows[LEFT] * rows[RIGHT] > PAIRS_FOR_ALL_CORES {
-            probed.operators =
-                Arc::new(RepartitionExec::try_new(probed.operators, Partitioning::RoundRobinBatch(*CORES))?);
+        let [mut left, mut right] = [LEFT, RIGHT].map(|side| asked_of(plan, kind, side, &keys, &wanted));
+        let filter = |key: &Key<'_>| Some(Sideways::new(key.column(probe)?, Source::Join));
+        let filters: Vec<_> = keys.iter().map(|key| filter(key).filter(|_| needs_match(kind, probe))).collect();
+        [&mut left, &mut right][probe].filters.extend(filters.iter().flatten().cloned());
+        let mut inputs = [self.lower(&plan.inputs[LEFT], left)?, self.lower(&plan.inputs[RIGHT], right)?];
+        let pairs = if keys.is_empty() { rows[LEFT] * rows[RIGHT] } else { self.estimator.rows(plan) };
+        if !inputs[probe].is_parallel() && pairs > PAIRS_FOR_ALL_CORES {
+            let input = inputs[probe].operators.clone();
+            inputs[probe].operators = Arc::new(RepartitionExec::try_new(input, Partitioning::RoundRobinBatch(*CORES))?);
         }
 
-        let left = if build == LEFT { &built } else { &probed };
-        let (join_type, layout) = match kind {
-            JoinKind::Inner => (JoinType::Inner, [&built.layout[..], &probed.layout].concat()),
-            JoinKind::Left => (JoinType::Left, [&built.layout[..], &probed.layout].concat()),
-            JoinKind::Full => (JoinType::Full, [&built.layout[..], &probed.layout].concat()),
-            JoinKind::Semi => (JoinType::LeftSemi, left.layout.clone()),
-            JoinKind::Anti => (JoinType::LeftAnti, left.layout.clone()),
-            JoinKind::Mark => (JoinType::LeftMark, [left.layout.clone(), layout_of(plan.defined())].concat()),
+        let keys = keys.iter().zip(filters).map(|(key, filter)| JoinKey {
+            sides: [LEFT, RIGHT].map(|side| self.physical(key.sides[side], &inputs[side])),
+            nulls_match: key.is_null_safe,
+            // Only if a scan took it.
+            sieve: filter.map(|filter| filter.sieve).filter(|sieve| Arc::strong_count(sieve) > 1),
+        });
+        let all = [&inputs[LEFT].layout[..], &inputs[RIGHT].layout, &layout_of(plan.defined())].concat();
+        let (output, layout) = narrowed(&all, &(&wanted.columns & &plan.ids()));
+        let join = Join {
+            kind: operator_kind(kind),
+            build_side: build,
+            keys: keys.collect(),
+            residual: (!residue.is_empty()).then(|| self.residual(residue, &all)),
+            output,
+            mark_name: plan.defined().iter().map(|mark| column_name(mark.id)).collect(),
         };
-        let join_type = if build == LEFT { join_type } else { join_type.swap() };
-        let (kept, layout) = narrowed(&layout, &wanted.columns);
-        let filter = self.join_filter(plan, residue, &built, &probed);
-        let operators: Operators = if keys.is_empty() {
-            Arc::new(NestedLoopJoinExec::try_new(built.operators, probed.operators, filter, &join_type, Some(kept))?)
-        } else {
-            let on = keys
-                .iter()
-                .map(|key| (self.physical(key.sides[build], &built), self.physical(key.sides[probe], &probed)))
-                .collect();
-            HashJoinExecBuilder::new(built.operators, probed.operators, on, join_type)
-                .with_filter(filter)
-                .with_projection(Some(kept))
-                .with_partition_mode(PartitionMode::CollectLeft)
-                .with_null_equality(if is_null_safe {
-                    NullEquality::NullEqualsNull
-                } else {
-                    NullEquality::NullEqualsNothing
-                })
-                .build_exec()?
-        };
-        // A join may give rows for a long time without reading any.
-        let joined = Lowered { operators: Arc::new(CooperativeExec::new(operators)), layout };
-        match plan.defined() {
-            // The mark gets the name that its id calls for.
-            [mark] if wanted.columns.contains(&mark.id) => self.renamed(joined),
-            _ => Ok(joined),
-        }
+        Ok(Lowered { operators: join.over(inputs.map(|input| input.operators))?, layout })
     }
 
-    fn join_filter(&self, plan: &Plan, conditions: Vec<Expr>, built: &Lowered, probed: &Lowered) -> Option<JoinFilter> {
-        if conditions.is_empty() {
-            return None;
-        }
+    fn residual(&self, conditions: Vec<Expr>, layout: &[usize]) -> Residual {
         let condition = self.folded(&Expr::and(conditions));
-        let read: IdSet = condition.columns().into_iter().collect();
-        let (mut sources, mut layout) = (Vec::new(), Vec::new());
-        for (input, side) in [(built, JoinSide::Left), (probed, JoinSide::Right)] {
-            let (places, ids) = narrowed(&input.layout, &read);
-            sources.extend(places.into_iter().map(|index| ColumnIndex { index, side }));
-            layout.extend(ids);
-        }
-        let field = |id: &usize| plan.inputs.iter().flat_map(|input| &input.columns).find(|field| field.id == *id);
-        Some(JoinFilter::new(
-            physical(&condition, &layout, self.settings),
-            sources,
-            schema_of(layout.iter().filter_map(field)),
-        ))
+        let (columns, layout) = narrowed(layout, &IdSet::from_iter(condition.columns()));
+        Residual { condition: physical(&condition, &layout, self.settings), columns }
+    }
+}
+
+fn operator_kind(kind: JoinKind) -> join::JoinKind {
+    match kind {
+        JoinKind::Inner => join::JoinKind::Inner,
+        JoinKind::Left => join::JoinKind::Left,
+        JoinKind::Full => join::JoinKind::Full,
+        JoinKind::Semi => join::JoinKind::Semi,
+        JoinKind::Anti => join::JoinKind::Anti,
+        JoinKind::Mark => join::JoinKind::Mark,
     }
 }
 
@@ -149,7 +105,7 @@ fn asked_of(plan: &Plan, kind: JoinKind, side: usize, keys: &[Key<'_>], wanted: 
     for filter in &wanted.filters {
         if plan.inputs[side].position(filter.column).is_some() && is_unpadded(side) {
             filters.push(filter.clone());
-        } else if is_unpadded(1 - side) && filter.is_from_join() {
+        } else if is_unpadded(1 - side) && filter.source == Source::Join {
             let equal =
                 keys.iter().filter(|key| !key.is_null_safe && key.sides[1 - side].as_column() == Some(filter.column));
             filters.extend(equal.filter_map(|key| key.sides[side].as_column()).map(|column| filter.on(column)));

@@ -1,5 +1,6 @@
 //! Turns a plan into operators. Each step is told what the one above wants of it.
 
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use arrow_array::RecordBatch;
@@ -8,25 +9,23 @@ use coppice_dialect::bind::TableData;
 use coppice_dialect::plan::{Field, IdSet, Node, Plan, SortKey, TableSlot, row_limit};
 use coppice_dialect::rewrite::Estimator;
 use coppice_expr::{Context, Expr, Settings};
+use coppice_operators::sort::{Sort, TOP_ROWS_MAX};
 use coppice_table::Batch;
 use coppice_types::Value;
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::Partitioning;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExecBuilder;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::carried;
 use super::expression::{column_name, physical};
 use super::operator::{Operators, operator, partition_count, record_batch};
-use super::sideways::{Sideways, TopBound};
+use super::sideways::{Sideways, Source};
 
 pub(super) static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
@@ -83,6 +82,15 @@ impl Lowered {
 
     pub fn in_one_partition(self) -> Self {
         if self.is_parallel() { self.under(|input| Arc::new(CoalescePartitionsExec::new(input))) } else { self }
+    }
+
+    /// The rows with these numbers, counted from 0.
+    fn at_ranks(self, ranks: Range<usize>) -> Self {
+        if ranks == (0..usize::MAX) {
+            return self;
+        }
+        let count = (ranks.end < usize::MAX).then_some(ranks.len());
+        self.in_one_partition().under(|input| Arc::new(GlobalLimitExec::new(input, ranks.start, count)))
     }
 
     /// With the rows that agree on `keys` in the same partition.
@@ -157,7 +165,7 @@ impl Lowering {
             Node::Join { kind, conditions } => self.join(plan, *kind, conditions, wanted),
             Node::Aggregate { keys, aggregates } => self.aggregate(plan, keys, aggregates, wanted),
             Node::Window(window) => self.window(plan, window, wanted),
-            Node::Sort(keys) => self.sort(plan, keys, None, wanted),
+            Node::Sort(keys) => self.sort(plan, keys, 0..usize::MAX, wanted),
             Node::Limit { offset, count } => {
                 let number = |limit| row_limit(limit, &self.context()).map(|number| number as usize).map_err(carried);
                 self.limit(&plan.inputs[0], number(offset)?, number(count)?, wanted.columns)
@@ -174,16 +182,6 @@ impl Lowering {
         let values: Vec<_> =
             values.iter().map(|(id, value)| (self.physical(value, &input), column_name(*id))).collect();
         Ok(Lowered { operators: Arc::new(ProjectionExec::try_new(values, input.operators)?), layout })
-    }
-
-    /// With each column named for its id.
-    pub fn renamed(&self, input: Lowered) -> Result<Lowered> {
-        let schema = input.operators.schema();
-        let column = |(place, id): (usize, &usize)| {
-            (Arc::new(Column::new(schema.field(place).name(), place)) as Arc<dyn PhysicalExpr>, column_name(*id))
-        };
-        let columns: Vec<_> = input.layout.iter().enumerate().map(column).collect();
-        Ok(Lowered { operators: Arc::new(ProjectionExec::try_new(columns, input.operators)?), ..input })
     }
 
     fn select<'a>(&self, input: Lowered, fields: impl IntoIterator<Item = &'a Field>) -> Result<Lowered> {
@@ -215,56 +213,37 @@ impl Lowering {
     }
 
     fn limit(&self, input: &Plan, offset: usize, count: usize, columns: IdSet) -> Result<Lowered> {
-        // DataFusion adds the two. No table has so many rows.
-        let (offset, count) = (offset.min(usize::MAX / 4), Some(count).filter(|count| *count < usize::MAX / 4));
         let wanted = Wanted { columns, is_ordered: true, filters: Vec::new() };
-        let lowered = match &input.node {
-            _ if count == Some(0) => return self.values(input, &[]),
-            Node::Sort(keys) => self.sort(input, keys, count.map(|count| count + offset), wanted)?,
-            _ => self.lower(input, wanted)?.in_one_partition(),
-        };
-        Ok(lowered.under(|input| Arc::new(GlobalLimitExec::new(input, offset, count))))
+        let ranks = offset..offset.saturating_add(count);
+        match &input.node {
+            _ if ranks.is_empty() => self.values(input, &[]),
+            Node::Sort(keys) => self.sort(input, keys, ranks, wanted),
+            _ => Ok(self.lower(input, wanted)?.at_ranks(ranks)),
+        }
     }
 
-    /// Only the `first` rows are needed, if that is given.
-    fn sort(&self, plan: &Plan, keys: &[SortKey], first: Option<usize>, wanted: Wanted) -> Result<Lowered> {
+    fn sort(&self, plan: &Plan, keys: &[SortKey], ranks: Range<usize>, wanted: Wanted) -> Result<Lowered> {
         if let Some(scan) = self.scan_in_key_order(&plan.inputs[0], keys, &wanted)? {
-            return Ok(scan);
+            return Ok(scan.at_ranks(ranks));
         }
-        let mut wanted = Wanted { is_ordered: false, ..wanted.and(plan.node.reads()) };
-        let bound = first.and_then(|first| TopBound::new(&keys[0], first));
-        wanted.filters.extend(bound.iter().map(TopBound::sideways));
-        let mut input = self.lower(&plan.inputs[0], wanted)?;
-        if let Some(bound) = bound {
-            input = bound.watch(input);
-        }
-        let (sorted, order) = self.sort_partitions(input, keys, first);
-        Ok(match order {
-            Some(order) if sorted.is_parallel() => {
-                sorted.under(|input| Arc::new(SortPreservingMergeExec::new(order, input).with_fetch(first)))
-            }
-            _ => sorted.in_one_partition(),
-        })
+        let mut asked = Wanted { is_ordered: false, ..wanted.and(plan.node.reads()) };
+        let bound = keys
+            .first()
+            .filter(|_| ranks.end <= TOP_ROWS_MAX)
+            .and_then(|key| Some(Sideways::new(key.expr.as_column()?, Source::Top { descending: key.descending })));
+        asked.filters.extend(bound.clone());
+        let input = self.lower(&plan.inputs[0], asked)?;
+        let (output, layout) = narrowed(&input.layout, &wanted.columns);
+        let sieve = bound.map(|bound| bound.sieve).unwrap_or_default();
+        let sort = Sort { keys: self.sort_keys(keys, &input), wanted: ranks, sieve, output };
+        Ok(Lowered { operators: sort.over(input.operators)?, layout })
     }
 
-    /// Sorts each partition by itself.
-    pub fn sort_partitions(
-        &self,
-        input: Lowered,
-        keys: &[SortKey],
-        first: Option<usize>,
-    ) -> (Lowered, Option<LexOrdering>) {
+    pub fn sort_keys(&self, keys: &[SortKey], input: &Lowered) -> Vec<PhysicalSortExpr> {
         let key = |key: &SortKey| {
-            PhysicalSortExpr::new(self.physical(&key.expr, &input), SortOptions::new(key.descending, key.nulls_first))
+            PhysicalSortExpr::new(self.physical(&key.expr, input), SortOptions::new(key.descending, key.nulls_first))
         };
-        let Some(order) = LexOrdering::new(keys.iter().map(key)) else { return (input, None) };
-        // Keeping a heap of very many rows is slower than sorting them all.
-        let first = first.filter(|first| *first <= TopBound::ROWS_MAX);
-        let sort = |input| {
-            Arc::new(SortExec::new(order.clone(), input).with_preserve_partitioning(true).with_fetch(first))
-                as Operators
-        };
-        (input.under(sort), Some(order))
+        keys.iter().map(key).collect()
     }
 
     /// Each partition reads that partition of each input in turn.

@@ -9,11 +9,11 @@ mod conditions;
 mod expression;
 mod join;
 mod lower;
+mod memory;
 mod scan;
 mod sideways;
 mod stages;
 mod window;
-mod window_frames;
 
 use std::panic::AssertUnwindSafe;
 
@@ -25,10 +25,12 @@ use coppice_table::Batch;
 use datafusion::error::DataFusionError;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+pub use memory::Memory;
 use stages::Stages;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Options {
+    pub memory: Memory,
     pub settings: Settings,
     /// `cte_max_recursion_depth`.
     pub recursion_depth_max: u64,
@@ -37,13 +39,13 @@ pub struct Options {
 /// The rows of `query`, which has no parameters and whose slots hold `tables`. The stream must be polled within a
 /// tokio runtime. Dropping it stops the query.
 pub fn run(query: &BoundQuery, tables: Vec<TableData>, options: Options) -> BoxStream<'static, Result<Batch>> {
-    let query = query.clone();
+    let (query, memory) = (query.clone(), options.memory.clone());
     let batches = async move {
         let (mut stages, query) = Stages::new(query, tables, options)?;
         stages.run_before(&query).await?;
-        stages::execute(stages.lower(&query.plan)?)
+        stages.execute(stages.lower(&query.plan)?)
     };
-    let batches = batches.try_flatten_stream().map_err(sql_error);
+    let batches = batches.try_flatten_stream().map_err(move |error| sql_error(error, &memory));
     let batches = batches.map_ok(|batch| Batch { row_count: batch.num_rows(), columns: batch.into_parts().1 });
     AssertUnwindSafe(batches).catch_unwind().map(|batch| batch.unwrap_or_else(|_| Err(panicked()))).boxed()
 }
@@ -55,21 +57,22 @@ pub async fn explain(
     options: Options,
     analyze: bool,
 ) -> Result<Vec<String>> {
+    let memory = options.memory.clone();
     let lines = async {
         let (stages, query) = Stages::new(query.clone(), tables, options)?;
         stages.explain(&query, analyze).await
     };
-    AssertUnwindSafe(lines).catch_unwind().await.map_err(|_| panicked())?.map_err(sql_error)
+    AssertUnwindSafe(lines).catch_unwind().await.map_err(|_| panicked())?.map_err(|error| sql_error(error, &memory))
 }
 
 fn panicked() -> Error {
     Error::other("The query failed on a fault in Coppice itself")
 }
 
-fn sql_error(error: DataFusionError) -> Error {
+fn sql_error(error: DataFusionError, memory: &Memory) -> Error {
     let mut causes = std::iter::successors(Some(error.find_root() as &dyn std::error::Error), |cause| cause.source());
     match error.find_root() {
-        DataFusionError::ResourcesExhausted(message) => Error::new(1041, "HY000", message.clone()),
+        DataFusionError::ResourcesExhausted(need) => memory.exhausted(need),
         DataFusionError::External(cause) => {
             causes.find_map(|cause| cause.downcast_ref::<Error>().cloned()).unwrap_or_else(|| Error::other(cause))
         }

@@ -9,10 +9,9 @@ use arrow_schema::SchemaRef;
 use coppice_dialect::bind::TableData;
 use coppice_dialect::plan::{Field, IdSet, Node, Plan, SortKey, Source};
 use coppice_expr::Expr;
-use coppice_table::{Batch, Scan, ScanFilter, Table};
+use coppice_table::{Batch, Scan, Table};
 use datafusion::error::Result;
-use futures::future::join_all;
-use futures::{FutureExt, StreamExt, TryFutureExt, stream};
+use futures::{StreamExt, stream};
 
 use super::carried;
 use super::conditions::scan_filters;
@@ -162,41 +161,32 @@ impl Lowering {
         let position = |id: usize| all.positions[position_of(id, &all.layout)];
         let mut details: String = pushed.iter().map(|condition| format!(", where {condition}")).collect();
         details.extend(wanted.filters.iter().map(|filter| format!(", {filter}")));
-        let filters = scan_filters(pushed.iter().map(|condition| condition.map_columns(position)), self.settings);
+        let mut filters = scan_filters(pushed.iter().map(|condition| condition.map_columns(position)), self.settings);
         let key = table.schema().key_positions()[0];
         let is_reversed = wanted.filters.iter().any(|filter| filter.wants_greatest() && position(filter.column) == key);
-        let late: Vec<_> = wanted.filters.iter().map(|filter| filter.at(position(filter.column))).collect();
-        let positions = columns.positions.clone();
-        // The first partition to be polled opens the scan for all, once the joins above have built their tables.
-        let opened = async move {
-            let filters: Vec<Arc<dyn ScanFilter>> =
-                filters.into_iter().chain(join_all(late).await.into_iter().flatten()).collect();
-            table.scan(&positions, filters).map(Arc::new).map_err(Arc::new)
-        };
-        let (opened, next_part, is_ordered) =
-            (opened.boxed().shared(), Arc::new(AtomicUsize::new(0)), wanted.is_ordered);
+        let field = |id: usize| &scan.columns[position_of(id, &all.layout)];
+        filters.extend(wanted.filters.iter().map(|filter| filter.at(position(filter.column), field(filter.column))));
+        let opened = Arc::new(table.scan(&columns.positions, filters).map_err(carried)?);
+        let (next_part, is_ordered) = (Arc::new(AtomicUsize::new(0)), wanted.is_ordered);
         let input =
             self.leaf(slot, &details, columns, if is_ordered { 1 } else { partitions_for(rows) }, move |columns| {
-                let (columns, next_part) = (columns.clone(), next_part.clone());
-                let read = move |scan: Arc<Scan>| {
-                    let count = scan.part_count();
-                    let parts = std::iter::from_fn(move || {
-                        Some(next_part.fetch_add(1, Ordering::Relaxed)).filter(|part| *part < count)
-                    });
-                    let schema = columns.schema.clone();
-                    let parts = stream::iter(parts)
-                        .map(move |part| columns.read_part(&scan, if is_reversed { count - 1 - part } else { part }));
-                    if is_ordered && count > 1 {
-                        parts
-                            .map(move |part| ready(spawned(yielding(schema.clone(), part), BATCHES_AHEAD)))
-                            .buffered(*CORES)
-                            .flatten()
-                            .boxed()
-                    } else {
-                        parts.flatten().boxed()
-                    }
-                };
-                opened.clone().map_err(carried).map_ok(read).try_flatten_stream().boxed()
+                let (scan, columns, next_part) = (opened.clone(), columns.clone(), next_part.clone());
+                let count = scan.part_count();
+                let parts = std::iter::from_fn(move || {
+                    Some(next_part.fetch_add(1, Ordering::Relaxed)).filter(|part| *part < count)
+                });
+                let schema = columns.schema.clone();
+                let parts = stream::iter(parts)
+                    .map(move |part| columns.read_part(&scan, if is_reversed { count - 1 - part } else { part }));
+                if is_ordered && count > 1 {
+                    parts
+                        .map(move |part| ready(spawned(yielding(schema.clone(), part), BATCHES_AHEAD)))
+                        .buffered(*CORES)
+                        .flatten()
+                        .boxed()
+                } else {
+                    parts.flatten().boxed()
+                }
             });
         self.filter(input, &left, &wanted.columns)
     }

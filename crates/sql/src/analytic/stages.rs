@@ -1,7 +1,7 @@
 //! Runs what must finish before a query's main plan: shared plans, recursions and constant subqueries.
 
 use std::collections::HashSet;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow_array::{BooleanArray, RecordBatch};
 use coppice_dialect::bind::TableData;
@@ -18,13 +18,6 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::lower::Lowering;
 use super::{Options, carried};
-
-static TASKS: LazyLock<Arc<TaskContext>> = LazyLock::new(Arc::default);
-
-/// Starts `plan` in a task of its own, so that whoever reads its rows is free to stop it at any time.
-pub(super) fn execute(plan: Arc<dyn ExecutionPlan>) -> Result<SendableRecordBatchStream> {
-    Ok(spawned(execute_stream(plan, TASKS.clone())?, 2))
-}
 
 /// Computes up to `batches_ahead` of `input` in another task, which ends when the result is dropped.
 pub(super) fn spawned(mut input: SendableRecordBatchStream, batches_ahead: usize) -> SendableRecordBatchStream {
@@ -46,6 +39,7 @@ pub(super) struct Stages {
     lowering: Lowering,
     constants: Vec<Plan>,
     recursion_depth_max: u64,
+    tasks: Arc<TaskContext>,
     /// Under EXPLAIN, the operators of each stage so far, with a title.
     shown: Option<Vec<(String, Arc<dyn ExecutionPlan>)>>,
     /// Whether plans are only lowered, and taken to have no rows.
@@ -58,13 +52,25 @@ impl Stages {
         let Specialized { query, constants, estimator } = specialize(query, &tables, &context).map_err(carried)?;
         let lowering = Lowering::new(query.tables.clone(), tables, estimator, options.settings);
         Ok((
-            Self { lowering, constants, recursion_depth_max: options.recursion_depth_max, shown: None, is_dry: false },
+            Self {
+                lowering,
+                constants,
+                recursion_depth_max: options.recursion_depth_max,
+                tasks: options.memory.tasks,
+                shown: None,
+                is_dry: false,
+            },
             query,
         ))
     }
 
     pub fn lower(&self, plan: &Plan) -> Result<Arc<dyn ExecutionPlan>> {
         self.lowering.whole(plan)
+    }
+
+    /// Starts `plan` in a task of its own, so that whoever reads its rows is free to stop it at any time.
+    pub fn execute(&self, plan: Arc<dyn ExecutionPlan>) -> Result<SendableRecordBatchStream> {
+        Ok(spawned(execute_stream(plan, self.tasks.clone())?, 2))
     }
 
     pub async fn run_before(&mut self, query: &BoundQuery) -> Result<()> {
@@ -105,7 +111,7 @@ impl Stages {
         if self.is_dry {
             return Ok(Vec::new());
         }
-        execute(operators)?.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).try_collect().await
+        self.execute(operators)?.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).try_collect().await
     }
 
     /// All the rows of shared plan `index`, which so far holds the first.
@@ -143,7 +149,7 @@ impl Stages {
         }
         let main = self.lower(&query.plan)?;
         if analyze {
-            execute(main.clone())?.try_for_each(async |_| Ok(())).await?;
+            self.execute(main.clone())?.try_for_each(async |_| Ok(())).await?;
         }
         let describe = |plan: &dyn ExecutionPlan| match analyze {
             true => DisplayableExecutionPlan::with_metrics(plan).indent(false).to_string(),

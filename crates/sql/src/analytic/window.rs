@@ -1,23 +1,23 @@
-//! The window operator: takes rows sorted by partition and order, and computes whole partitions at a time.
+//! Gives each window call its SQL meaning, in terms of the kernels' ranks and frames.
 
-use std::cell::LazyCell;
+use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float64Array, RecordBatch, UInt64Array};
-use arrow_buffer::BooleanBuffer;
-use arrow_schema::{Schema, SchemaRef};
-use coppice_dialect::plan::{Node, Plan, SortKey, Window, WindowCall, Windowed};
-use coppice_expr::{Context, Expr, Settings, WindowFunction, WindowKind};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use arrow_schema::SortOptions;
+use coppice_dialect::plan::{FrameBound, Node, Plan, Window, WindowCall, Windowed};
+use coppice_expr::{Accumulator, Aggregate, AggregateKind, Context, Expr, Settings, WindowFunction, WindowKind};
+use coppice_kernels::KeyColumn;
+use coppice_kernels::columns::gather;
+use coppice_kernels::window::{Bound, Frames, Layout};
+use coppice_operators::window;
+use coppice_types::{ColumnBuilder, Decimal, SqlType, Value, value_at};
 use datafusion::error::Result;
-use futures::{StreamExt, TryStreamExt, stream};
 
 use super::carried;
 use super::expression::position_of;
 use super::lower::{Lowered, Lowering, Wanted, layout_of, schema_of};
-use super::operator::{operator, partition_count, record_batch};
-use super::window_frames::{Runs, aggregate_frames, frames};
-
-const BATCH_ROWS: usize = 8192;
 
 impl Lowering {
     pub fn window(&self, plan: &Plan, window: &Window, wanted: Wanted) -> Result<Lowered> {
@@ -25,167 +25,124 @@ impl Lowering {
         let wanted = Wanted { is_ordered: plan.node.sees_order(false), ..wanted.and(plan.node.reads()) };
         let input = self.lower(&plan.inputs[0], wanted)?;
         let partition = window.partition.iter().map(|key| self.physical(key, &input)).collect();
-        let keys: Vec<_> =
-            window.partition.iter().map(|key| SortKey::new(key.clone(), false)).chain(window.order.clone()).collect();
-        let (input, _) = self.sort_partitions(input.partitioned_by(partition)?, &keys, None);
+        let order = self.sort_keys(&window.order, &input);
+        let options = order.first().map(|key| key.options).unwrap_or_default();
 
         let mut node = plan.node.clone();
-        node.exprs_mut()
-            .into_iter()
-            .for_each(|expr| *expr = self.folded(expr).map_columns(|id| position_of(id, &input.layout)));
-        let Node::Window(window) = node else { unreachable!("the caller matched it") };
-        let details = format!(
-            "{} calls, partitioned by {} of the {} sort keys",
-            window.calls.len(),
-            window.partition.len(),
-            keys.len()
-        );
-        let schema = Arc::new(Schema::try_merge(
-            [&input.operators.schema(), &schema_of(plan.defined())].map(|part| Schema::clone(part)),
-        )?);
-        let computer = Arc::new(Computer { window, schema: schema.clone(), settings: self.settings });
-        let partitions = partition_count(&input.operators);
-        let operators = operator(
-            ("Window", details),
-            vec![input.operators],
-            schema,
-            partitions,
-            move |inputs, partition, context| {
-                let (computer, mut pending) = (computer.clone(), Vec::new());
-                let batches = inputs[0].execute(partition, context)?.map_ok(Some).chain(stream::iter([Ok(None)]));
-                let results = batches
-                    .map(move |batch| computer.advance(&mut pending, batch?).map(|done| stream::iter(done).map(Ok)));
-                Ok(results.try_flatten().boxed())
-            },
-        );
+        for expr in node.exprs_mut() {
+            *expr = self.folded(expr).map_columns(|id| position_of(id, &input.layout));
+        }
+        let Node::Window(Window { calls, .. }) = node else { unreachable!("the caller matched it") };
+        let calls = calls.into_iter().map(|call| {
+            let call = Call { call, options, settings: self.settings };
+            Box::new(move |rows: &RecordBatch, layout: &Layout| call.compute(rows, layout)) as window::WindowCall
+        });
+        let calls = schema_of(plan.defined()).fields().iter().cloned().zip(calls).collect();
+        let operators = window::Window { partition, order, calls }.over(input.operators)?;
         Ok(Lowered { operators, layout: [input.layout, layout_of(plan.defined())].concat() })
     }
 }
 
-struct Computer {
+struct Call {
     /// Names columns by their place in the input.
-    window: Window,
-    schema: SchemaRef,
+    call: WindowCall,
+    /// Of the window's first order key.
+    options: SortOptions,
     settings: Settings,
 }
 
-impl Computer {
+impl Call {
     fn values(&self, expr: &Expr, rows: &RecordBatch) -> Result<ArrayRef> {
         expr.eval_arrays(rows.columns(), rows.num_rows(), &Context::new(self.settings, &[])).map_err(carried)
     }
 
-    /// For each row but the first, whether it differs from the one before in any of `keys`.
-    fn changes<'a>(&self, keys: impl IntoIterator<Item = &'a Expr>, rows: &RecordBatch) -> Result<BooleanBuffer> {
-        let count = rows.num_rows() - 1;
-        keys.into_iter().try_fold(BooleanBuffer::new_unset(count), |changes, key| {
-            let values = self.values(key, rows)?;
-            Ok(&changes | arrow_ord::cmp::distinct(&values.slice(0, count), &values.slice(1, count))?.values())
-        })
-    }
-
-    /// Takes the next batch, or the end, and gives the results for the partitions that are now whole.
-    fn advance(&self, pending: &mut Vec<RecordBatch>, next: Option<RecordBatch>) -> Result<Vec<RecordBatch>> {
-        let mut rest = None;
-        if let Some(batch) = next {
-            if batch.num_rows() == 0 {
-                return Ok(Vec::new());
-            }
-            let Some(last_change) = self.changes(&self.window.partition, &batch)?.set_indices().last() else {
-                pending.push(batch);
-                return Ok(Vec::new());
-            };
-            pending.push(batch.slice(0, last_change + 1));
-            rest = Some(batch.slice(last_change + 1, batch.num_rows() - last_change - 1));
-        }
-        let whole = std::mem::replace(pending, Vec::from_iter(rest));
-        let Some(first) = whole.first() else { return Ok(Vec::new()) };
-        let results = self.compute(&arrow_select::concat::concat_batches(first.schema_ref(), &whole)?)?;
-        let count = results.num_rows();
-        Ok((0..count).step_by(BATCH_ROWS).map(|start| results.slice(start, BATCH_ROWS.min(count - start))).collect())
-    }
-
-    fn compute(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        let partition_changes = self.changes(&self.window.partition, rows)?;
-        let peer_changes = &partition_changes | &self.changes(self.window.order.iter().map(|key| &key.expr), rows)?;
-        let (partitions, peers) = (Runs::new(&partition_changes), LazyCell::new(|| Runs::new(&peer_changes)));
-        let mut columns = rows.columns().to_vec();
-        for WindowCall { function, start, end } in &self.window.calls {
-            let evaluate = |expr: &Expr| self.values(expr, rows);
-            let frames = || frames([start, end], self.window.order.first(), &partitions, &peers, &evaluate);
-            let args = |args: &[Expr]| args.iter().map(evaluate).collect::<Result<Vec<_>>>();
-            columns.push(match function {
-                Windowed::Aggregate(aggregate) => aggregate_frames(aggregate, &args(&aggregate.args)?, &frames()?)?,
-                Windowed::Function(WindowFunction { kind, args: written, .. }) => match (*kind, &args(written)?[..]) {
-                    (WindowKind::Lag(distance), [values, defaults]) => {
-                        shifted(values, defaults, &partitions, |row| row.checked_sub(distance as usize))?
-                    }
-                    (WindowKind::Lead(distance), [values, defaults]) => {
-                        shifted(values, defaults, &partitions, |row| row.checked_add(distance as usize))?
-                    }
-                    (_, [values]) => {
-                        let picked = frames()?.into_iter().map(|mut frame| match kind {
-                            WindowKind::LastValue => frame.next_back(),
-                            WindowKind::NthValue(number) => frame.nth(*number as usize - 1),
-                            _ => frame.next(),
-                        });
-                        arrow_select::take::take(
-                            values,
-                            &picked.map(|row| row.map(|row| row as u64)).collect::<UInt64Array>(),
-                            None,
-                        )?
-                    }
-                    _ => ranks(*kind, &partitions, &peers),
-                },
-            });
-        }
-        record_batch(&self.schema, columns, rows.num_rows())
-    }
-}
-
-/// The value in the row that `other` names, or the default if that is outside the partition.
-fn shifted(
-    values: &ArrayRef,
-    defaults: &ArrayRef,
-    partitions: &Runs,
-    other: impl Fn(usize) -> Option<usize>,
-) -> Result<ArrayRef> {
-    let pick =
-        |row: usize| other(row).filter(|other| partitions.of(row).contains(other)).map_or((1, row), |other| (0, other));
-    Ok(arrow_select::interleave::interleave(
-        &[values.as_ref(), defaults.as_ref()],
-        &(0..values.len()).map(pick).collect::<Vec<_>>(),
-    )?)
-}
-
-fn ranks(kind: WindowKind, partitions: &Runs, peers: &LazyCell<Runs, impl FnOnce() -> Runs>) -> ArrayRef {
-    let rows = (0..partitions.row_count()).map(|row| (row, partitions.of(row)));
-    let mut dense_rank = 0;
-    match kind {
-        WindowKind::PercentRank => Arc::new(Float64Array::from_iter_values(rows.map(|(row, partition)| {
-            (peers.of(row).start - partition.start) as f64 / (partition.len() - 1).max(1) as f64
-        }))),
-        WindowKind::CumeDist => Arc::new(Float64Array::from_iter_values(
-            rows.map(|(row, partition)| (peers.of(row).end - partition.start) as f64 / partition.len() as f64),
-        )),
-        _ => Arc::new(UInt64Array::from_iter_values(rows.map(|(row, partition)| {
-            let before = match kind {
-                WindowKind::Rank => peers.of(row).start - partition.start,
-                WindowKind::DenseRank => {
-                    dense_rank =
-                        if row == partition.start { 0 } else { dense_rank + usize::from(row == peers.of(row).start) };
-                    dense_rank
+    fn frames(&self, rows: &RecordBatch, layout: &Layout) -> Result<Frames> {
+        let column = |expr| -> Result<_> { Ok(KeyColumn::new(&self.values(expr, rows)?)?) };
+        let bound = |bound| -> Result<_> {
+            Ok(match bound {
+                &FrameBound::Unbounded => Bound::Unbounded,
+                &FrameBound::Rows(distance) => Bound::Rows(distance),
+                FrameBound::Peers => Bound::Peers,
+                FrameBound::Range { key, limit } => {
+                    Bound::Range { key: column(key)?, limit: column(limit)?, options: self.options }
                 }
-                WindowKind::Ntile(tiles) => tile(row - partition.start, partition.len(), tiles as usize),
-                _ => row - partition.start,
-            };
-            before as u64 + 1
-        }))),
+            })
+        };
+        Ok(layout.frames(&bound(&self.call.start)?, &bound(&self.call.end)?))
+    }
+
+    fn compute(&self, rows: &RecordBatch, layout: &Layout) -> Result<ArrayRef> {
+        let frames = || self.frames(rows, layout);
+        let WindowFunction { kind, args, .. } = match &self.call.function {
+            Windowed::Function(function) => function,
+            Windowed::Aggregate(aggregate) => {
+                let args = aggregate.args.iter().map(|arg| self.values(arg, rows)).collect::<Result<Vec<_>>>()?;
+                let frames = frames()?;
+                return vectorised(aggregate, &args, &frames)?
+                    .map_or_else(|| accumulate(aggregate, &args, &frames), Ok);
+            }
+        };
+        let picked = match *kind {
+            WindowKind::RowNumber => return Ok(Arc::new(layout.row_number())),
+            WindowKind::Rank => return Ok(Arc::new(layout.rank())),
+            WindowKind::DenseRank => return Ok(Arc::new(layout.dense_rank())),
+            WindowKind::PercentRank => return Ok(Arc::new(layout.percent_rank())),
+            WindowKind::CumeDist => return Ok(Arc::new(layout.cume_dist())),
+            WindowKind::Ntile(tile_count) => return Ok(Arc::new(layout.ntile(tile_count))),
+            WindowKind::Lag(distance) => layout.shifted_rows(-(distance as i64)),
+            WindowKind::Lead(distance) => layout.shifted_rows(distance as i64),
+            WindowKind::FirstValue => frames()?.nth_rows(0),
+            WindowKind::NthValue(number) => frames()?.nth_rows(number - 1),
+            WindowKind::LastValue => frames()?.last_rows(),
+        };
+        let values = gather(&self.values(&args[0], rows)?, &picked)?;
+        let default = args.get(1).filter(|default| !default.as_literal().is_some_and(Value::is_null));
+        let Some((default, exists)) = default.zip(picked.nulls()) else { return Ok(values) };
+        Ok(arrow_select::zip::zip(
+            &BooleanArray::new(exists.inner().clone(), None),
+            &values,
+            &self.values(default, rows)?,
+        )?)
     }
 }
 
-/// Where the rows do not divide evenly, the first tiles have one more.
-fn tile(row: usize, rows: usize, tiles: usize) -> usize {
-    let (size, larger) = (rows / tiles, rows % tiles);
-    let in_larger = larger * (size + 1);
-    if row < in_larger { row / (size + 1) } else { larger + (row - in_larger) / size }
+/// `None` if no kernel serves, or if a sum comes out of range: the aggregate's own definition then says so.
+fn vectorised(aggregate: &Aggregate, args: &[ArrayRef], frames: &Frames) -> Result<Option<ArrayRef>> {
+    let extreme = |wanted| gather(&args[0], &frames.extreme_rows(&KeyColumn::new(&args[0])?, wanted)).map(Some);
+    Ok(match (&aggregate.kind, &aggregate.ty) {
+        _ if aggregate.distinct => None,
+        (_, SqlType::Json) => None,
+        (AggregateKind::Count, _) => Some(Arc::new(frames.count(args.first().map(AsRef::as_ref)))),
+        (AggregateKind::Sum, SqlType::Double) => {
+            let sums = frames.sum_doubles(args[0].as_primitive());
+            sums.values().iter().all(|sum| sum.is_finite()).then(|| Arc::new(sums) as _)
+        }
+        (AggregateKind::Sum, ty) => frames
+            .sum_exactly(&KeyColumn::new(&args[0])?)
+            .filter(|sums| sums.values().iter().all(|sum| Decimal::new(*sum, 0).fits(Decimal::DIGITS_MAX)))
+            .map(|sums| Arc::new(sums.with_data_type(ty.arrow())) as _),
+        (AggregateKind::Min, _) => extreme(Ordering::Less)?,
+        (AggregateKind::Max, _) => extreme(Ordering::Greater)?,
+        _ => None,
+    })
+}
+
+/// By the aggregate's own definition. It starts afresh whenever a frame loses a row.
+fn accumulate(aggregate: &Aggregate, args: &[ArrayRef], frames: &Frames) -> Result<ArrayRef> {
+    let mut results = ColumnBuilder::new(&aggregate.ty, frames.ranges().len());
+    let (mut accumulator, mut held, mut result) = (Accumulator::new(aggregate), 0..0, aggregate.empty_value());
+    for frame in frames.ranges() {
+        if *frame != held {
+            if frame.start != held.start || frame.end < held.end {
+                (accumulator, held) = (Accumulator::new(aggregate), frame.start..frame.start);
+            }
+            for row in held.end..frame.end {
+                let values: Vec<Value> = args.iter().map(|arg| value_at(arg.as_ref(), row as usize)).collect();
+                accumulator.update(aggregate, &values).map_err(carried)?;
+            }
+            (held, result) = (frame.clone(), accumulator.finish(aggregate).map_err(carried)?);
+        }
+        results.push(&result);
+    }
+    Ok(results.finish())
 }

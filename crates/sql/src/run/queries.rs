@@ -119,6 +119,7 @@ impl Session {
 
     fn analytic_options(&self) -> analytic::Options {
         analytic::Options {
+            memory: self.engine.memory().clone(),
             settings: self.settings,
             recursion_depth_max: self.number_variable("cte_max_recursion_depth"),
         }

@@ -12,7 +12,7 @@ use coppice_sql::{Script, User};
 use coppice_table::Schema;
 
 use super::{FileArgs, progress_bar};
-use crate::commands::sql::open_engine;
+use crate::commands::sql::{MemoryArgs, open_engine};
 use crate::context::Context;
 use crate::error::{CliError, Result};
 use crate::output::{HASH, Out, visible};
@@ -135,7 +135,7 @@ pub fn run(args: Args, out: &mut Out) -> Result {
 fn read_schema(path: &Path, table: &str) -> Result<Schema> {
     let failed = |cause: &dyn Display| CliError::new(format_args!("{}: {cause}", path.display()));
     let (mut script, mut session, mut schemas) =
-        (Script::default(), open_engine(None)?.session(User::operator()), Vec::new());
+        (Script::default(), open_engine(None, MemoryArgs::default())?.session(User::operator()), Vec::new());
     script.push(&std::fs::read(path).map_err(|error| failed(&error))?).map_err(|error| failed(&error))?;
     script.finish();
     while let Some(statement) = script.next_statement() {

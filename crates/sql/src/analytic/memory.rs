@@ -1,0 +1,44 @@
+//! The memory that the analytic queries of one engine share.
+
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use coppice_expr::Error;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use sysinfo::{MemoryRefreshKind, System};
+
+/// Of the machine's or the cgroup's memory, the default limit.
+const DEFAULT_PERCENT: u64 = 80;
+/// Of the limit, what operators may reserve. The rest is for batches on their way and for cached pages.
+const RESERVABLE_PERCENT: u64 = 75;
+
+#[derive(Clone, Debug)]
+pub struct Memory {
+    limit: ByteSize,
+    pub(super) tasks: Arc<TaskContext>,
+}
+
+impl Memory {
+    pub fn new(limit_bytes: Option<u64>) -> Self {
+        let limit = limit_bytes.unwrap_or_else(|| available_bytes() / 100 * DEFAULT_PERCENT);
+        let pool = GreedyMemoryPool::new(
+            usize::try_from(limit / 100 * RESERVABLE_PERCENT).unwrap_or(usize::MAX).min(usize::MAX / 4),
+        );
+        let runtime = Arc::new(RuntimeEnv { memory_pool: Arc::new(pool), ..RuntimeEnv::default() });
+        Self { limit: ByteSize(limit), tasks: Arc::new(TaskContext::default().with_runtime(runtime)) }
+    }
+
+    /// `need` is what could not be had.
+    pub(super) fn exhausted(&self, need: &str) -> Error {
+        let limit = self.limit;
+        Error::new(1041, "HY000", format!("Out of memory under the limit of {limit} (--memory-limit): {need}"))
+    }
+}
+
+fn available_bytes() -> u64 {
+    let mut system = System::new();
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    system.cgroup_limits().map_or(system.total_memory(), |cgroup| cgroup.total_memory)
+}
