@@ -12,6 +12,7 @@ use coppice_rows::sql_error;
 use parking_lot::Mutex;
 
 use crate::analytic::Memory;
+use crate::named_locks::NamedLocks;
 use crate::process::Processes;
 use crate::session::Variables;
 use crate::{Accounts, Error, Result, Session, User};
@@ -32,6 +33,7 @@ struct Shared {
     accounts: Accounts,
     globals: Mutex<Variables>,
     processes: Processes,
+    named_locks: NamedLocks,
     started: Instant,
     memory: OnceLock<Memory>,
 }
@@ -69,6 +71,7 @@ impl Engine {
             drop_count: AtomicU64::new(0),
             globals: Mutex::default(),
             processes: Processes::default(),
+            named_locks: NamedLocks::default(),
             started: Instant::now(),
             memory: OnceLock::new(),
         })))
@@ -110,6 +113,10 @@ impl Engine {
 
     pub(crate) fn globals(&self) -> &Mutex<Variables> {
         &self.0.globals
+    }
+
+    pub(crate) fn named_locks(&self) -> &NamedLocks {
+        &self.0.named_locks
     }
 
     pub(crate) fn processes(&self) -> &Processes {

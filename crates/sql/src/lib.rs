@@ -10,6 +10,7 @@ mod definition;
 mod engine;
 mod listing;
 mod metadata;
+mod named_locks;
 mod outcome;
 mod process;
 mod run;

@@ -7,6 +7,7 @@ use sqlparser::tokenizer::Token;
 use super::grammar::{Grammar, Result, unsupported};
 use super::lexer::number_value;
 use super::statement::*;
+use super::tokens::INTO_MARK;
 
 impl Grammar<'_> {
     /// A statement that starts with SELECT, WITH, VALUES or a parenthesis.
@@ -23,7 +24,8 @@ impl Grammar<'_> {
             };
         }
         let query = self.query()?;
-        Ok(Statement::Select { query, into: self.after("INTO", Self::select_target)? })
+        let has_target = self.parser.consume_token(&INTO_MARK);
+        Ok(Statement::Select { query, into: has_target.then(|| self.select_target()).transpose()? })
     }
 
     fn is_change_after_with(&self) -> bool {

@@ -8,7 +8,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::tokens::{Source, token_index};
+use super::tokens::{INTO_MARK, Source, token_index};
 
 /// The quote style of an alias that the statement did not write.
 pub const GENERATED_ALIAS_QUOTE: char = '[';
@@ -36,7 +36,7 @@ impl ItemNamer<'_> {
             SQL_BUFFER_RESULT, SQL_NO_CACHE, SQL_CALC_FOUND_ROWS,
         ];
         const ENDS: &[Keyword] =
-            &[FROM, WHERE, GROUP, HAVING, WINDOW, QUALIFY, ORDER, LIMIT, UNION, EXCEPT, INTERSECT, INTO, FOR, ON];
+            &[FROM, WHERE, GROUP, HAVING, WINDOW, QUALIFY, ORDER, LIMIT, UNION, EXCEPT, INTERSECT, FOR, ON];
         let mut start = select + 1;
         while MODIFIERS.contains(&self.keyword(start)) {
             start += 1;
@@ -50,7 +50,9 @@ impl ItemNamer<'_> {
                 Token::LParen => depth += 1,
                 Token::RParen if depth > 0 => depth -= 1,
                 Token::Comma if depth == 0 => items.push(std::mem::replace(&mut start, index + 1)..index),
-                _ if matches!(token, Token::RParen | Token::SemiColon | Token::EOF) || (is_clause && depth == 0) => {
+                _ if matches!(token, Token::RParen | Token::SemiColon | Token::EOF | &INTO_MARK)
+                    || (is_clause && depth == 0) =>
+                {
                     items.push(start..index);
                     break;
                 }

@@ -73,6 +73,9 @@ const FOREIGN_KEYWORDS: &[Keyword] = {
     ]
 };
 
+/// Stands for the INTO of a SELECT. No text gives this token.
+pub(super) const INTO_MARK: Token = Token::Colon;
+
 const CHARACTER_SETS: &[&str] = &["_binary", "_utf8mb4", "_utf8mb3", "_utf8", "_ascii", "_latin1"];
 
 pub(super) fn tokenize(text: &[u8]) -> Result<Tokens<'_>, ParseError> {
@@ -134,7 +137,7 @@ impl Tokens<'_> {
     }
 
     /// MySQL takes `SELECT a INTO @x FROM t` and `SELECT a FROM t INTO @x`; sqlparser takes neither. With the
-    /// clause last, the query ends before it.
+    /// clause last, and `INTO_MARK` for its first word, the query ends before it.
     fn move_into_clause_last(&mut self) {
         use Keyword::*;
         let is = |token: &TokenWithSpan, keywords: &[Keyword]| match &token.token {
@@ -146,6 +149,7 @@ impl Tokens<'_> {
         }
         let end = self.tokens.iter().position(|token| token.token == Token::SemiColon).unwrap_or(self.tokens.len());
         let Some(into) = self.tokens[..end].iter().position(|token| is(token, &[INTO])) else { return };
+        self.tokens[into].token = INTO_MARK;
         let clauses = [FROM, WHERE, GROUP, HAVING, ORDER, LIMIT, FOR];
         if let Some(length) = self.tokens[into..end].iter().position(|token| is(token, &clauses)) {
             self.tokens[into..end].rotate_left(length);

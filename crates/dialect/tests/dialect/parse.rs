@@ -54,6 +54,8 @@ fn select_items_are_named_after_their_text() {
 fn what_clients_and_dumps_send_is_accepted() {
     for text in [
         "SELECT /*!40001 SQL_NO_CACHE */ * FROM `t` AS OF 'HEAD~1' x CROSS JOIN u ON 1 GROUP BY a WITH ROLLUP",
+        "SELECT 1 INTO OUTFILE '/x'",
+        "SELECT a INTO OUTFILE '/x' FIELDS TERMINATED BY ',' FROM t",
         "SELECT a, b INTO @a, @b FROM t LOCK IN SHARE MODE",
         "SELECT 1 FROM DUAL WHERE ((SELECT 1) UNION (SELECT 1)) = 1",
         "/*!50001 CREATE ALGORITHM=UNDEFINED */ /*!50013 DEFINER=`root`@`localhost` SQL SECURITY DEFINER */ /*!50001 VIEW `v` AS select 1 AS `a` */",

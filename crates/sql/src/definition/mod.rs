@@ -1,4 +1,5 @@
-//! CREATE, ALTER, DROP, RENAME and TRUNCATE. Each commits the open transaction first, and is then one of its own.
+//! CREATE, ALTER, DROP, RENAME and TRUNCATE. Each commits the open transaction first, and is then one of its own;
+//! creating and dropping a TEMPORARY table do not.
 
 mod columns;
 mod constraints;
@@ -46,10 +47,17 @@ fn table_exists(name: &str) -> Error {
 
 impl Session {
     pub(crate) fn define(&mut self, definition: &Definition, parameters: &[Value]) -> Result<Summary> {
-        if self.in_transaction() {
-            self.commit()?;
-        }
         self.settings.strict = true;
+        match definition {
+            Definition::CreateTable(create) if create.temporary => {
+                return self.create_temporary_table(create, parameters);
+            }
+            Definition::DropTables { tables, if_exists, temporary: true } => {
+                return self.drop_tables(tables, *if_exists, true).map(|()| Summary::default());
+            }
+            _ if self.in_transaction() => self.commit()?,
+            _ => {}
+        }
         let affected_rows = self.apply_definition(definition, parameters).inspect_err(|_| self.roll_back())?;
         self.commit()?;
         Ok(Summary { affected_rows, ..Summary::default() })
@@ -66,7 +74,13 @@ impl Session {
             }
             Definition::DropDatabase { name, if_exists } => self.drop_database(name, *if_exists)?,
             Definition::AlterDatabase => {}
-            Definition::CreateTable(create) => return self.create_table(create, parameters),
+            Definition::CreateTable(create) => {
+                return self.create_table(
+                    &self.database_or_current(create.table.database.as_deref())?,
+                    create,
+                    parameters,
+                );
+            }
             Definition::AlterTable { table, changes } => self.alter_table(table, changes)?,
             Definition::DropTables { tables, if_exists, temporary } => {
                 self.drop_tables(tables, *if_exists, *temporary)?

@@ -13,32 +13,44 @@ use super::{check_table_name, table_exists};
 use crate::access::Access;
 use crate::run::{PlanCache, literals};
 use crate::session::Sight;
-use crate::{Error, Result, Session};
+use crate::{Error, Result, Session, Summary};
 
 impl Session {
+    pub(super) fn create_temporary_table(&mut self, create: &CreateTable, parameters: &[Value]) -> Result<Summary> {
+        let (database, name) = (self.database_or_current(create.table.database.as_deref())?, &create.table.name);
+        self.require(&database, Access::Create)?;
+        let affected_rows = match self.temporary_home(&database, name) {
+            Some(_) => self.fail_unless(create.if_not_exists, table_exists(name)).map(|()| 0),
+            None => {
+                self.create_temporary(&database, name, |session, home| session.create_table(home, create, parameters))
+            }
+        }?;
+        Ok(Summary { affected_rows, ..Summary::default() })
+    }
+
     /// Returns the number of rows that it inserted.
-    pub(super) fn create_table(&mut self, create: &CreateTable, parameters: &[Value]) -> Result<u64> {
-        if create.temporary {
-            return Err(Error::unsupported("temporary tables"));
-        }
-        let (database, name) = (self.database_of(&create.table)?, create.table.name.as_str());
+    pub(super) fn create_table(&mut self, database: &str, create: &CreateTable, parameters: &[Value]) -> Result<u64> {
+        let name = create.table.name.as_str();
         check_table_name(name)?;
-        self.writable(&database, Access::Create)?;
-        let root = self.root(&database, Sight::Latest)?;
+        self.writable(database, Access::Create)?;
+        let root = self.root(database, Sight::Latest)?;
         if root.contains(name) {
             return self.fail_unless(create.if_not_exists, table_exists(name)).map(|()| 0);
         }
         let schema = create.like.as_ref().map(|model| self.schema_like(model, name)).transpose()?.unwrap_or_default();
         let selected = create.query.as_ref().map(|query| self.selected_columns(query, parameters)).transpose()?;
-        let mut edit = Edit::new(self, &database, name, schema, root, false);
+        let mut edit = Edit::new(self, database, name, schema, root, false);
         edit.apply(&create.parts, selected.as_deref().unwrap_or_default())?;
         let table = Table::create(edit.schema)
             .map_err(sql_error)?
             .with_next_auto_increment(edit.next_auto_increment.unwrap_or(1).max(1));
-        self.writable(&database, Access::Create)?.create_table(name, table).map_err(sql_error)?;
+        self.writable(database, Access::Create)?.create_table(name, table).map_err(sql_error)?;
         let Some((query, selected)) = create.query.clone().zip(selected) else { return Ok(0) };
+        if self.temporary_home(database, name).is_some() {
+            return Err(Error::unsupported("filling a new table that a temporary one hides"));
+        }
         let insert = Insert {
-            table: create.table.clone(),
+            table: TableName { database: Some(database.to_owned()), name: name.to_owned() },
             columns: Some(selected.into_iter().map(|column| column.name).collect()),
             source: InsertSource::Query(query),
             ignore: false,
@@ -151,7 +163,7 @@ impl Session {
     pub(super) fn rename_table(&mut self, from: &TableName, to: &TableName) -> Result<()> {
         let database = self.database_of(from)?;
         if self.database_of(to)? != database {
-            return Err(Error::unsupported("moving a table to another database"));
+            return Err(Error::unsupported("moving a table to another database, or renaming a temporary one"));
         }
         check_table_name(&to.name)?;
         self.require(&database, Access::Create)?;
@@ -171,12 +183,17 @@ impl Session {
     pub(super) fn drop_tables(&mut self, tables: &[TableName], if_exists: bool, temporary: bool) -> Result<()> {
         let mut pending = Vec::new();
         for table in tables {
-            match self.stored_table(table, Access::Drop) {
-                Ok((database, _)) if !temporary => pending.push((database, &table.name)),
-                Err(error) if !matches!(error.code(), 1049 | 1146 | 1347) => return Err(error),
+            let database = self.database_or_current(table.database.as_deref())?;
+            if let Some(home) = self.temporary_home(&database, &table.name).map(str::to_owned) {
+                self.drop_temporary(&home);
+                continue;
+            }
+            match (!temporary).then(|| self.stored_table(table, Access::Drop)) {
+                Some(Ok((database, _))) => pending.push((database, &table.name)),
+                Some(Err(error)) if !matches!(error.code(), 1049 | 1146 | 1347) => return Err(error),
                 _ => self.fail_unless(
                     if_exists,
-                    Error::new(1051, "42S02", format!("Unknown table '{}.{}'", self.database_of(table)?, table.name)),
+                    Error::new(1051, "42S02", format!("Unknown table '{database}.{}'", table.name)),
                 )?,
             }
         }

@@ -1,14 +1,13 @@
-//! UPDATE, DELETE and SELECT ... FOR UPDATE: selects the rows, and has `coppice_rows` lock and change them.
+//! UPDATE and DELETE: selects the rows, and has `coppice_rows` lock and change them.
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use coppice_dialect::bind::{NamedColumn, Relation, TableData, bind_expr};
 use coppice_dialect::parse::{Delete, TableName, Update};
 use coppice_expr::{Context, Expr};
 use coppice_rows::{
-    ChangePlan, Seen, Steps, TableRules, Tally, Writer, compares_parameter_with_date, has_subquery, sql_error,
+    ChangePlan, Steps, TableRules, Tally, Writer, compares_parameter_with_date, has_subquery, sql_error,
 };
 use coppice_table::Schema;
 use coppice_types::Value;
@@ -20,7 +19,7 @@ use crate::access::Access;
 use crate::process::blocking;
 use crate::session::{SessionCatalog, Sight};
 use crate::versioning::stored_name;
-use crate::{Error, Outcome, Result, ResultColumn, Rows, Session, Summary};
+use crate::{Result, ResultColumn, Session, Summary};
 
 /// Writing more rows than this takes over a millisecond.
 pub(super) const INLINE_ROWS_MAX: usize = 200;
@@ -128,7 +127,7 @@ impl Session {
         ChangePlan::for_delete(delete, &mut |table| self.rules(table))
     }
 
-    fn change_plan(
+    pub(super) fn change_plan(
         &mut self,
         cache: &mut PlanCache,
         plan: impl FnOnce(&mut Self, &PlanCache) -> Result<(ChangePlan, bool)>,
@@ -194,7 +193,7 @@ impl Session {
 
     /// Selects without locks, then locks and changes; again, if another transaction got to a row first. The locks
     /// are kept, so each round comes nearer. `None` if the rows are too many for the row path.
-    fn change_few(
+    pub(super) fn change_few(
         &mut self,
         plan: &ChangePlan,
         access: Access,
@@ -214,18 +213,8 @@ impl Session {
                     .1
                     .clone(),
             };
-            let seen = |rules: &TableRules| {
-                let slots =
-                    small.plan.slots.iter().enumerate().filter(|(_, slot)| Arc::ptr_eq(&slot.schema, &rules.schema));
-                slots
-                    .map(|(slot, _)| Seen {
-                        table: &small.tables[slot],
-                        positions: small.plan.rows.positions_read(slot),
-                    })
-                    .collect()
-            };
             let (is_done, tally) = self.write((plan.database(), access), parameters, ignore, |writer| {
-                let mut apply = || plan.apply_to_rows(&small.rows, &steps, &seen, writer);
+                let mut apply = || plan.apply_to_rows(&small.rows, &steps, &|rules| small.readings_of(rules), writer);
                 if small.rows.len() > INLINE_ROWS_MAX { blocking(apply) } else { apply() }
             })?;
             if is_done {
@@ -236,50 +225,13 @@ impl Session {
     }
 
     /// Returns their database.
-    fn lock_targets<'p>(&mut self, plan: &'p ChangePlan, access: Access) -> Result<&'p str> {
+    pub(super) fn lock_targets<'p>(&mut self, plan: &'p ChangePlan, access: Access) -> Result<&'p str> {
         for rules in plan.tables() {
             let transaction = self.writable(&rules.database, access)?;
             transaction.lock_table(&rules.name).map_err(sql_error)?;
             transaction.expect_schema(&rules.name, &rules.schema).map_err(sql_error)?;
         }
         Ok(plan.database())
-    }
-
-    pub(super) fn select_locking(
-        &mut self,
-        query: &ast::Query,
-        parameters: &[Value],
-        cache: &mut PlanCache,
-    ) -> Result<Outcome> {
-        let has = |option| query.locks.iter().any(|lock| lock.nonblock == Some(option));
-        if has(ast::NonBlock::SkipLocked) {
-            return Err(Error::unsupported("SKIP LOCKED"));
-        }
-        if !has(ast::NonBlock::Nowait) {
-            return self.lock_and_select(query, parameters, cache);
-        }
-        let seconds = self.process.lock_wait_seconds.swap(0, Ordering::Relaxed);
-        let outcome = self.lock_and_select(query, parameters, cache);
-        self.process.lock_wait_seconds.store(seconds, Ordering::Relaxed);
-        let message = "Statement aborted because lock(s) could not be acquired immediately and NOWAIT is set.";
-        outcome.map_err(|error| if error.code() == 1205 { Error::new(3572, "HY000", message) } else { error })
-    }
-
-    fn lock_and_select(&mut self, query: &ast::Query, parameters: &[Value], cache: &mut PlanCache) -> Result<Outcome> {
-        let plan = self.change_plan(cache, |session, _| {
-            Ok((ChangePlan::for_locking(query, &mut |table| session.rules(table))?, true))
-        })?;
-        if plan.tables().next().is_some() {
-            match self.change_few(&plan, Access::Update, false, parameters, cache)? {
-                Some((Small { plan: selected, rows, .. }, _)) => {
-                    if let Some(width) = plan.shown_columns(selected.columns.len()) {
-                        return Ok(Outcome::Rows(Rows { columns: selected.columns[..width].into(), rows }));
-                    }
-                }
-                None => drop(self.lock_targets(&plan, Access::Update)?),
-            }
-        }
-        self.query(query, parameters, &mut PlanCache::default(), Sight::Latest)
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod cache;
 mod changes;
+mod effects;
 mod inserts;
+mod locking;
 mod queries;
 
 use std::sync::Arc;
@@ -16,6 +18,7 @@ use crate::process::blocking;
 use crate::session::Sight;
 use crate::{Error, Outcome, Result, ResultColumn, Session, Summary};
 pub(crate) use cache::{PlanCache, literals};
+pub(crate) use effects::is_effect;
 pub(crate) use inserts::InsertTarget;
 
 /// A session forgets all its shapes when it has this many.
@@ -115,7 +118,10 @@ impl Session {
         match with_stack_for(prepared.parsed.depth, || self.bind(query, &literals(&stand_ins), Sight::Latest)) {
             Ok((bound, _)) => prepared.columns = ResultColumn::all_of(&bound),
             // Other faults may lie in the stand-ins.
-            Err(error) if stand_ins.is_empty() || matches!(error.code(), 1046 | 1049 | 1052 | 1054 | 1146) => {
+            Err(error)
+                if (stand_ins.is_empty() && !effects::has_effects(query))
+                    || matches!(error.code(), 1046 | 1049 | 1052 | 1054 | 1146) =>
+            {
                 return Err(error);
             }
             Err(_) => {}
@@ -193,15 +199,9 @@ impl Session {
     ) -> Result<Outcome> {
         let outcome = match self.variables.select_limit {
             _ if !query.locks.is_empty() => self.select_locking(query, parameters, cache)?,
+            _ if effects::has_effects(query) => self.select_with_effects(query, parameters)?,
             Some(rows) if query.limit_clause.is_none() => {
-                let limit = Some(ast::Expr::value(ast::Value::Number(rows.to_string(), false)));
-                let limit_clause = Some(ast::LimitClause::LimitOffset { limit, offset: None, limit_by: Vec::new() });
-                self.query(
-                    &ast::Query { limit_clause, ..query.clone() },
-                    parameters,
-                    &mut PlanCache::default(),
-                    Sight::Snapshot,
-                )?
+                self.query(&queries::limited(query, rows), parameters, &mut PlanCache::default(), Sight::Snapshot)?
             }
             _ => self.query(query, parameters, cache, Sight::Snapshot)?,
         };

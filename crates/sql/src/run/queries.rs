@@ -6,7 +6,7 @@ use coppice_dialect::bind::{TableData, bind_query};
 use coppice_dialect::parse::{InsertSource, Statement};
 use coppice_dialect::plan::{BoundQuery, TableSlot};
 use coppice_expr::{Context, Expr};
-use coppice_rows::{RowBuffer, RowPlan, sql_error};
+use coppice_rows::{RowBuffer, RowPlan, Seen, TableRules, sql_error};
 use coppice_table::Table;
 use coppice_types::Value;
 use smallvec::SmallVec;
@@ -31,6 +31,15 @@ pub(super) struct Small {
     /// What it read, by slot.
     pub tables: Tables,
     pub rows: RowBuffer,
+}
+
+impl Small {
+    pub fn readings_of(&self, rules: &TableRules) -> Vec<Seen<'_>> {
+        let slots = self.plan.slots.iter().enumerate().filter(|(_, slot)| Arc::ptr_eq(&slot.schema, &rules.schema));
+        slots
+            .map(|(slot, _)| Seen { table: &self.tables[slot], positions: self.plan.rows.positions_read(slot) })
+            .collect()
+    }
 }
 
 impl Session {
@@ -76,9 +85,7 @@ impl Session {
         }
         let (bound, data) = self.bind(query, &literals(parameters), sight)?;
         if !is_large && let Some(plan) = RowPlan::compile(&bound, &data)? {
-            let stored =
-                |data: &TableData| if let TableData::Stored(table) = data { Some(table.clone()) } else { None };
-            let tables: Tables = data.iter().filter_map(stored).collect();
+            let tables = stored_tables(&data);
             if let Some(rows) = self.run_rows(&plan, &tables, &[])? {
                 cache.query = match cache.query {
                     CachedQuery::Unseen if bound.is_cacheable => CachedQuery::SeenOnce,
@@ -91,6 +98,14 @@ impl Session {
             }
         }
         Ok(Selection::Large(Box::new((bound, data))))
+    }
+
+    /// Runs a query on the row path however large it is. `None` if that path cannot run it.
+    pub(super) fn force_row_path(&self, bound: BoundQuery, data: &[TableData]) -> Result<Option<Small>> {
+        let Some(plan) = RowPlan::compile(&bound, data)? else { return Ok(None) };
+        let tables = stored_tables(data);
+        let rows = blocking(|| plan.run(&tables, &Context::new(self.settings, &[]), false))?;
+        Ok(rows.map(|rows| Small { plan: query_plan(plan, bound), tables, rows }))
     }
 
     fn plan_with_parameters(&mut self, query: &ast::Query, cache: &PlanCache, sight: Sight) -> Option<Arc<QueryPlan>> {
@@ -138,9 +153,8 @@ impl Session {
         if exprs.is_empty() {
             return Ok(Vec::new());
         }
-        let query = coppice_rows::select(exprs.iter().cloned())?;
-        let outcome = self.query(&query, parameters, &mut PlanCache::default(), Sight::Snapshot)?;
-        Ok(only_row(outcome.shown_in(self.settings.time_zone))?.unwrap_or_default())
+        let query = limited(&*coppice_rows::select(exprs.iter().cloned())?, 1);
+        Ok(only_row(self.select(&query, None, parameters, &mut PlanCache::default())?)?.unwrap_or_default())
     }
 
     pub(crate) fn evaluate_one(&mut self, expr: &ast::Expr, parameters: &[Value]) -> Result<Value> {
@@ -172,8 +186,21 @@ impl Session {
     }
 }
 
+fn stored_tables(data: &[TableData]) -> Tables {
+    data.iter()
+        .filter_map(|data| if let TableData::Stored(table) = data { Some(table.clone()) } else { None })
+        .collect()
+}
+
 fn query_plan(rows: RowPlan, bound: BoundQuery) -> Arc<QueryPlan> {
     Arc::new(QueryPlan { rows, columns: ResultColumn::all_of(&bound), slots: bound.tables })
+}
+
+/// With this LIMIT in place of its own.
+pub(super) fn limited(query: &ast::Query, rows: u64) -> ast::Query {
+    let limit = Some(ast::Expr::value(ast::Value::Number(rows.to_string(), false)));
+    let limit_clause = Some(ast::LimitClause::LimitOffset { limit, offset: None, limit_by: Vec::new() });
+    ast::Query { limit_clause, ..query.clone() }
 }
 
 pub(super) fn only_row(outcome: Outcome) -> Result<Option<Vec<Value>>> {

@@ -43,7 +43,10 @@ impl Session {
                 || Error::new(1109, "42S02", format!("Unknown table '{}' in information_schema", name.to_uppercase()));
             return Ok(Relation::Table(self.information_schema(name)?.ok_or_else(unknown)?.into_table()));
         }
-        let root = self.readable_root(database, revision, sight)?;
+        let root = match self.temporary_home(database, name).map(str::to_owned) {
+            Some(home) if revision.is_none() => self.readable_root(&home, None, sight)?,
+            _ => self.readable_root(database, revision, sight)?,
+        };
         if let Some(table) = root.table(stored_name(&root, name)).map_err(sql_error)? {
             return Ok(Relation::Table(TableData::Stored(table)));
         }
@@ -91,8 +94,9 @@ impl Catalog for SessionCatalog<'_> {
             ("connection_id", []) => u64::from(session.id()).into(),
             ("row_count", []) => session.history.affected_rows.into(),
             ("last_insert_id", []) => session.history.last_insert_id.into(),
-            ("last_insert_id", [_]) => {
-                return Err(Error::unsupported("LAST_INSERT_ID(value), but as the whole value of an assignment"));
+            _ if crate::run::is_effect(name, args.len()) => {
+                let name = name.to_uppercase();
+                return Err(Error::unsupported(format_args!("{name} here; select it by itself, with no FROM")));
             }
             _ => return session.version_function(name, args),
         };

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod system_variables;
+mod temporary;
 mod transactions;
 mod variables;
 mod workspaces;
@@ -24,8 +25,8 @@ pub(crate) use variables::{QueryPath, Variables};
 use workspaces::Workspaces;
 pub(crate) use workspaces::{Sight, split_revision};
 
-const DEADLOCK: u16 = 1213;
-const LOCK_TIMEOUT: u16 = 1205;
+pub(crate) const DEADLOCK: u16 = 1213;
+pub(crate) const LOCK_TIMEOUT: u16 = 1205;
 
 pub struct Session {
     pub(crate) engine: Engine,
@@ -33,6 +34,7 @@ pub struct Session {
     pub(crate) process: Arc<Process>,
     database: Option<String>,
     workspaces: Workspaces,
+    temporary_tables: Vec<temporary::TemporaryTable>,
     transaction: TransactionState,
     pub(crate) variables: Variables,
     /// Those of the running statement.
@@ -70,6 +72,7 @@ impl Session {
             user: user.clone(),
             database: None,
             workspaces: Workspaces::default(),
+            temporary_tables: Vec::new(),
             transaction: TransactionState::default(),
             variables: Variables::default(),
             settings: Settings::default(),
@@ -103,10 +106,13 @@ impl Session {
         self.set_database(home.map(str::to_owned));
     }
 
-    /// Rolls back, and forgets variables, prepared statements and checked-out branches. The database stays.
+    /// Rolls back, and lets go of variables, prepared statements, temporary tables, named locks and checked-out
+    /// branches. The database stays.
     pub fn reset(&mut self) {
         self.transaction = TransactionState::default();
         self.workspaces = Workspaces::default();
+        self.temporary_tables.clear();
+        self.engine.named_locks().release_all(self.id());
         self.variables = self.engine.globals().lock().clone();
         self.publish_variables();
         self.history = History::default();
@@ -141,7 +147,8 @@ impl Session {
     }
 
     pub(crate) fn database_of(&self, table: &TableName) -> Result<String> {
-        self.database_or_current(table.database.as_deref())
+        let database = self.database_or_current(table.database.as_deref())?;
+        Ok(self.temporary_home(&database, &table.name).map_or(database, str::to_owned))
     }
 
     /// Whether an UPDATE reports the rows that it matched, not those that it changed.
@@ -223,7 +230,8 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.engine.processes().remove(self.process.id);
+        self.engine.named_locks().release_all(self.id());
+        self.engine.processes().remove(self.id());
     }
 }
 

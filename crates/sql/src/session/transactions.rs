@@ -1,6 +1,9 @@
 //! SQL transactions: when they begin and end, savepoints, and undoing one failed statement.
 //!
 //! Invariant: a transaction reads any number of branches but writes to one, so that its commit is atomic.
+//! Temporary tables do not count, since no crash leaves them behind.
+
+use std::ops::Range;
 
 use coppice_dialect::parse::{TableName, TransactionControl};
 use coppice_repo::{Savepoint, Transaction};
@@ -20,21 +23,22 @@ pub(super) struct TransactionState {
     pub reads_committed: Option<bool>,
     /// Whether LOCK TABLES opened it.
     ends_at_unlock: bool,
-    written: Option<Written>,
-    /// `None` stands for the moment before the first write.
-    savepoints: Vec<(String, Option<Savepoint>)>,
+    written: Vec<Written>,
+    savepoint_names: Vec<String>,
 }
 
+/// A workspace that the transaction has written to, and the points that it can go back to.
 struct Written {
     workspace: usize,
-    /// Neither is taken under autocommit, where a failure rolls everything back.
-    before_transaction: Option<Savepoint>,
+    /// One for each of `savepoint_names`.
+    savepoints: Vec<Savepoint>,
+    /// Not taken under autocommit, where a failure rolls everything back.
     before_statement: Option<Savepoint>,
 }
 
 impl TransactionState {
-    pub fn written_workspace(&self) -> Option<usize> {
-        self.written.as_ref().map(|written| written.workspace)
+    pub fn forget(&mut self, workspace: usize) {
+        self.written.retain(|written| written.workspace != workspace);
     }
 }
 
@@ -79,25 +83,33 @@ impl Session {
     /// undone. The next read with `Sight::Latest` sees them, and whatever else has been committed.
     pub(crate) fn writable(&mut self, database: &str, access: Access) -> Result<&mut Transaction> {
         let workspace = self.workspace_to_write(database, access)?;
-        if self.transaction.written_workspace().is_some_and(|written| written != workspace) {
+        let is_lasting = |index: usize| !self.workspaces.open[index].is_temporary();
+        let is_rival = |written: &Written| written.workspace != workspace && is_lasting(written.workspace);
+        if self.transaction.written.iter().any(is_rival) && is_lasting(workspace) {
             return Err(Error::unsupported("writing to several databases or branches in one transaction"));
         }
         self.transaction_at(workspace)?;
         let open = &mut self.workspaces.open[workspace];
         open.latest = None;
         let transaction = open.transaction.as_mut().expect("it was begun above");
-        let state = &mut self.transaction;
-        let written =
-            state.written.get_or_insert(Written { workspace, before_transaction: None, before_statement: None });
-        if state.is_open {
-            written.before_transaction.get_or_insert_with(|| transaction.savepoint());
-            written.before_statement.get_or_insert_with(|| transaction.savepoint());
+        let TransactionState { written, savepoint_names, is_open, .. } = &mut self.transaction;
+        let index = written.iter().position(|written| written.workspace == workspace).unwrap_or_else(|| {
+            let savepoints = savepoint_names.iter().map(|_| transaction.savepoint()).collect();
+            written.push(Written { workspace, savepoints, before_statement: None });
+            written.len() - 1
+        });
+        if *is_open {
+            written[index].before_statement.get_or_insert_with(|| transaction.savepoint());
         }
         Ok(transaction)
     }
 
-    fn written_transaction(&mut self) -> Option<&mut Transaction> {
-        self.workspaces.open[self.transaction.written_workspace()?].transaction.as_mut()
+    fn for_each_written(&mut self, mut visit: impl FnMut(&mut Written, &mut Transaction)) {
+        for written in &mut self.transaction.written {
+            if let Some(transaction) = &mut self.workspaces.open[written.workspace].transaction {
+                visit(written, transaction);
+            }
+        }
     }
 
     pub(super) fn keep_statement(&mut self) -> Result<()> {
@@ -116,19 +128,33 @@ impl Session {
             return self.roll_back();
         }
         self.workspaces.open.iter_mut().for_each(|workspace| workspace.latest = None);
-        let savepoint = self.transaction.written.as_mut().and_then(|written| written.before_statement.take());
-        if let Some((savepoint, transaction)) = savepoint.zip(self.written_transaction()) {
-            transaction.roll_back_to(&savepoint);
-        }
+        self.for_each_written(|written, transaction| {
+            written.before_statement.take().iter().for_each(|savepoint| transaction.roll_back_to(savepoint));
+        });
     }
 
     /// Ends the transaction even if it fails, unless it fails for a merge's conflicts, which can still be resolved.
     pub(crate) fn commit(&mut self) -> Result<()> {
-        let committed = self.written_transaction().map_or(Ok(()), Transaction::commit);
+        // The one that can be refused goes first.
+        self.transaction.written.sort_by_key(|written| self.workspaces.open[written.workspace].is_temporary());
+        let mut committed = Ok(());
+        self.for_each_written(|_, transaction| {
+            if committed.is_ok() {
+                committed = transaction.commit();
+            }
+        });
         if !matches!(committed, Err(coppice_repo::Error::Unresolved(_))) {
             self.roll_back();
         }
         committed.map_err(sql_error)
+    }
+
+    /// Commits what was written to one database, and leaves the transaction open for the others.
+    pub(super) fn commit_apart(&mut self, database: &str) -> Result<()> {
+        let workspace = self.place(database)?.workspace;
+        self.transaction.forget(workspace);
+        self.workspaces.open[workspace].latest = None;
+        self.transaction_at(workspace)?.commit().map_err(sql_error)
     }
 
     pub(crate) fn roll_back(&mut self) {
@@ -166,13 +192,21 @@ impl Session {
             TransactionControl::Savepoint(name) => {
                 self.transaction.is_open |= !self.autocommit();
                 if self.transaction.is_open {
-                    let savepoint = self.written_transaction().map(|transaction| transaction.savepoint());
-                    self.transaction.savepoints.retain(|(known, _)| known != name);
-                    self.transaction.savepoints.push((name.clone(), savepoint));
+                    if let Ok(older) = self.savepoint_named(name) {
+                        self.release(older..older + 1);
+                    }
+                    self.transaction.savepoint_names.push(name.clone());
+                    self.for_each_written(|written, transaction| written.savepoints.push(transaction.savepoint()));
                 }
             }
-            TransactionControl::RollbackTo(name) => self.roll_back_to(self.savepoint_named(name)?),
-            TransactionControl::Release(name) => self.transaction.savepoints.truncate(self.savepoint_named(name)?),
+            TransactionControl::RollbackTo(name) => {
+                let index = self.savepoint_named(name)?;
+                self.release(index + 1..self.transaction.savepoint_names.len());
+                self.for_each_written(|written, transaction| transaction.roll_back_to(&written.savepoints[index]));
+            }
+            TransactionControl::Release(name) => {
+                self.release(self.savepoint_named(name)?..self.transaction.savepoint_names.len());
+            }
             TransactionControl::LockTables(tables) => self.lock_tables(tables)?,
             TransactionControl::UnlockTables if self.transaction.ends_at_unlock => self.commit()?,
             TransactionControl::UnlockTables => {}
@@ -191,19 +225,13 @@ impl Session {
     }
 
     fn savepoint_named(&self, name: &str) -> Result<usize> {
-        let found = self.transaction.savepoints.iter().position(|(known, _)| known == name);
+        let found = self.transaction.savepoint_names.iter().position(|known| known == name);
         found.ok_or_else(|| Error::new(1305, "42000", format!("SAVEPOINT {name} does not exist")))
     }
 
-    fn roll_back_to(&mut self, index: usize) {
-        let TransactionState { savepoints, written, .. } = &mut self.transaction;
-        savepoints.truncate(index + 1);
-        if let Some(written) = written
-            && let Some(savepoint) = savepoints[index].1.as_ref().or(written.before_transaction.as_ref())
-            && let Some(transaction) = &mut self.workspaces.open[written.workspace].transaction
-        {
-            transaction.roll_back_to(savepoint);
-        }
+    fn release(&mut self, savepoints: Range<usize>) {
+        self.transaction.written.iter_mut().for_each(|written| drop(written.savepoints.drain(savepoints.clone())));
+        self.transaction.savepoint_names.drain(savepoints);
     }
 
     /// READ locks become a snapshot, which shows as still a picture and holds nobody up. WRITE locks are taken

@@ -4,7 +4,7 @@ use coppice_repo::{Repository, Root, Transaction};
 use coppice_rows::sql_error;
 use foldhash::HashMap;
 
-use super::Session;
+use super::{Session, temporary};
 use crate::engine::unknown_database;
 use crate::{Error, Result};
 
@@ -37,6 +37,12 @@ pub(super) struct Workspace {
     pub latest: Option<Root>,
 }
 
+impl Workspace {
+    pub fn is_temporary(&self) -> bool {
+        temporary::is_temporary(&self.database)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Place {
     pub workspace: usize,
@@ -53,6 +59,9 @@ impl Session {
     pub(super) fn place(&mut self, name: &str) -> Result<Place> {
         if let Some(place) = self.workspaces.names.get(name) {
             return Ok(place.clone());
+        }
+        if let Some(repository) = self.temporary_repository(name) {
+            return Ok(self.workspace(name, temporary::BRANCH, repository));
         }
         let (database, revision) = split_revision(name);
         let repository = self.engine.repository(database)?;
@@ -140,32 +149,35 @@ impl Session {
         Ok(self.workspaces.open[workspace].latest.insert(root).clone())
     }
 
-    /// Lets go of repositories that DROP DATABASE may have removed. What was written to one is lost, and says so.
-    pub(super) fn forget_dropped_databases(&mut self) -> Result<()> {
-        let drop_count = self.engine.drop_count();
-        if self.workspaces.drop_count == drop_count {
-            return Ok(());
-        }
-        let is_gone =
-            |it: &Workspace| !self.engine.repository(&it.database).is_ok_and(|now| now.is_same(&it.repository));
-        let gone: Vec<_> =
-            (0..self.workspaces.open.len()).filter(|index| is_gone(&self.workspaces.open[*index])).collect();
-        let lost_writes = self.transaction.written_workspace().is_some_and(|written| gone.contains(&written));
-        if lost_writes {
-            self.roll_back();
-        }
-        for index in gone {
-            let workspace = &mut self.workspaces.open[index];
-            self.workspaces.checked_out.remove(&std::mem::take(&mut workspace.database));
-            workspace.transaction = None;
+    /// Rolls back what was written to a database, and lets go of it.
+    pub(super) fn close_workspaces(&mut self, database: &str) {
+        for (index, workspace) in self.workspaces.open.iter_mut().enumerate().filter(|(_, it)| it.database == database)
+        {
+            // Its place in the list stays, since others are known by theirs.
+            (workspace.database, workspace.transaction, workspace.latest) = (String::new(), None, None);
+            self.transaction.forget(index);
         }
         while self.workspaces.open.pop_if(|workspace| workspace.database.is_empty()).is_some() {}
+        self.workspaces.checked_out.remove(database);
         self.workspaces.names.clear();
-        self.workspaces.drop_count = drop_count;
-        if lost_writes {
-            Err(Error::new(1049, "42000", "The database that this transaction wrote to was dropped"))
-        } else {
-            Ok(())
+    }
+
+    /// Lets go of repositories that DROP DATABASE has removed. What was written to one is lost, and says so.
+    pub(super) fn forget_dropped_databases(&mut self) -> Result<()> {
+        let drop_count = self.engine.drop_count();
+        if std::mem::replace(&mut self.workspaces.drop_count, drop_count) == drop_count {
+            return Ok(());
         }
+        let is_there =
+            |it: &Workspace| self.engine.repository(&it.database).is_ok_and(|now| now.is_same(&it.repository));
+        let gone: Vec<_> = self.workspaces.open.iter().filter(|it| !it.is_temporary() && !is_there(it)).collect();
+        let lost_writes = gone.iter().flat_map(|workspace| &workspace.transaction).any(Transaction::has_changes);
+        let names: Vec<_> = gone.into_iter().map(|workspace| workspace.database.clone()).collect();
+        names.iter().for_each(|name| self.close_workspaces(name));
+        if lost_writes {
+            self.roll_back();
+            return Err(Error::new(1049, "42000", "The database that this transaction wrote to was dropped"));
+        }
+        Ok(())
     }
 }

@@ -1,2 +1,4 @@
 mod cases;
+mod concurrency;
+mod paths;
 mod support;

@@ -50,3 +50,11 @@ pub fn lines_of(outcome: Outcome) -> Result<Vec<String>> {
 pub fn try_run(session: &mut Session, sql: &str) -> Result<Vec<String>> {
     session.execute(sql.as_bytes()).and_then(lines_of)
 }
+
+pub fn run(session: &mut Session, sql: &str) -> Vec<String> {
+    try_run(session, sql).unwrap_or_else(|error| panic!("{sql}: {error}"))
+}
+
+pub fn error_code(session: &mut Session, sql: &str) -> u16 {
+    try_run(session, sql).expect_err(sql).code()
+}
