@@ -9,7 +9,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
-use super::operand::parse_operand;
+use super::operand::{parse_in, parse_operand, parse_quantified};
 
 /// MySQL's order of operators, loosest first.
 #[derive(Clone, Copy)]
@@ -56,11 +56,13 @@ pub(super) fn keyword_at(parser: &Parser, ahead: usize) -> Keyword {
 pub(super) struct CoppiceDialect {
     /// sqlparser backtracks, which nested parentheses can make exponential. This bounds its work.
     operands_left: Cell<usize>,
+    /// Whether a join with no condition of its own takes the next as its right side: `a JOIN b JOIN c ON p ON q`.
+    nests_joins: bool,
 }
 
 impl CoppiceDialect {
-    pub fn for_tokens(token_count: usize) -> Self {
-        Self { operands_left: Cell::new(10_000 + 16 * token_count) }
+    pub fn new(token_count: usize, nests_joins: bool) -> Self {
+        Self { operands_left: Cell::new(10_000 + 16 * token_count), nests_joins }
     }
 }
 
@@ -100,6 +102,10 @@ impl Dialect for CoppiceDialect {
         supports_window_clause_named_window_reference,
     );
 
+    fn supports_left_associative_joins_without_parens(&self) -> bool {
+        !self.nests_joins
+    }
+
     fn is_column_alias(&self, keyword: &Keyword, _: &mut Parser) -> bool {
         !is_reserved(*keyword)
     }
@@ -129,8 +135,7 @@ impl Dialect for CoppiceDialect {
                 (DIV | MOD, _) => Binding::Product,
                 _ => return Some(Ok(0)),
             },
-            Token::Eq | Token::Neq | Token::Lt | Token::LtEq | Token::Gt | Token::GtEq => Binding::Comparison,
-            Token::Spaceship => Binding::Comparison,
+            token if *token == Token::Spaceship || comparison(token).is_some() => Binding::Comparison,
             Token::Pipe => Binding::BitOr,
             Token::Ampersand => Binding::BitAnd,
             Token::ShiftLeft | Token::ShiftRight => Binding::Shift,
@@ -160,6 +165,17 @@ impl Dialect for CoppiceDialect {
             DIV => BinaryOperator::MyIntegerDivide,
             MOD => BinaryOperator::Modulo,
             IS => return parse_distinct_from(parser, left, precedence),
+            IN | NOT => {
+                let negated = parser.parse_keywords(&[NOT, IN]);
+                return (negated || parser.parse_keyword(IN)).then(|| parse_in(parser, left.clone(), negated));
+            }
+            _ if matches!(keyword_at(parser, 1), ANY | SOME | ALL)
+                && parser.peek_nth_token_ref(2).token == Token::LParen =>
+            {
+                let op = comparison(&parser.peek_token_ref().token)?;
+                parser.advance_token();
+                return Some(parse_quantified(parser, left.clone(), op));
+            }
             _ => return None,
         };
         let mut operands = vec![left.clone()];
@@ -171,6 +187,18 @@ impl Dialect for CoppiceDialect {
         }
         Some(Ok(balanced(operands, &op)))
     }
+}
+
+fn comparison(token: &Token) -> Option<BinaryOperator> {
+    Some(match token {
+        Token::Eq => BinaryOperator::Eq,
+        Token::Neq => BinaryOperator::NotEq,
+        Token::Lt => BinaryOperator::Lt,
+        Token::LtEq => BinaryOperator::LtEq,
+        Token::Gt => BinaryOperator::Gt,
+        Token::GtEq => BinaryOperator::GtEq,
+        _ => return None,
+    })
 }
 
 /// sqlparser would let the right side swallow a following AND.

@@ -23,6 +23,7 @@ use sqlparser::tokenizer::Token;
 
 use dialect::CoppiceDialect;
 use grammar::Grammar;
+use lexer::Lexer;
 pub use names::GENERATED_ALIAS_QUOTE;
 pub use script::{Script, ScriptStatement, split_statement};
 pub use shape::Shape;
@@ -97,9 +98,23 @@ pub fn with_stack_for<R>(depth: usize, work: impl FnOnce() -> R) -> R {
     stacker::maybe_grow(bytes, 2 * bytes, work)
 }
 
-fn parse_with<T>(text: &[u8], rule: impl FnOnce(&mut Grammar) -> grammar::Result<T>) -> Result<Parsed<T>, ParseError> {
+/// Only a spare ON or USING shows that joins nest, so that reading is tried second.
+fn parse_with<T>(text: &[u8], rule: impl Fn(&mut Grammar) -> grammar::Result<T>) -> Result<Parsed<T>, ParseError> {
+    let is_condition =
+        |near: &str| Lexer::new(near.as_bytes()).next().is_some_and(|word| word.is_any(&["ON", "USING"]));
+    parse_once(text, &rule, false).or_else(|error| match &error {
+        ParseError::Syntax { near, .. } if is_condition(near) => parse_once(text, &rule, true).or(Err(error)),
+        _ => Err(error),
+    })
+}
+
+fn parse_once<T>(
+    text: &[u8],
+    rule: impl Fn(&mut Grammar) -> grammar::Result<T>,
+    nests_joins: bool,
+) -> Result<Parsed<T>, ParseError> {
     let tokens::Tokens { source, tokens, parameter_count, depth } = tokens::tokenize(text)?;
-    let dialect = CoppiceDialect::for_tokens(tokens.len());
+    let dialect = CoppiceDialect::new(tokens.len(), nests_joins);
     let parser = Parser::new(&dialect).with_recursion_limit(4 * DEPTH_MAX).with_tokens_with_locations(tokens);
     let mut grammar = Grammar { parser, source, warnings: Vec::new() };
     with_stack_for(depth, || {

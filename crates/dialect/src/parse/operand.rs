@@ -55,7 +55,7 @@ fn unary(parser: &mut Parser, op: UnaryOperator, binding: Binding) -> Result<Exp
 fn holds_query(parser: &Parser) -> bool {
     use Keyword::*;
     if parser.peek_nth_token_ref(1).token != Token::LParen {
-        return matches!(keyword_at(parser, 1), SELECT | WITH);
+        return matches!((keyword_at(parser, 1), keyword_at(parser, 2)), (SELECT | WITH, _) | (VALUES, ROW));
     }
     let mut depth = 0;
     for index in parser.index() + 1.. {
@@ -84,6 +84,28 @@ fn parenthesised(parser: &mut Parser) -> Result<Expr> {
         }
     };
     close(parser, expr)
+}
+
+/// The rest of `left IN (...)`, after the IN. Looking ahead spares sqlparser's first trying it as a query.
+pub(super) fn parse_in(parser: &mut Parser, left: Expr, negated: bool) -> Result<Expr> {
+    if !holds_list(parser) {
+        return parser.parse_in(left, negated);
+    }
+    parser.expect_token(&Token::LParen)?;
+    let list = parser.parse_comma_separated(Parser::parse_expr)?;
+    close(parser, Expr::InList { expr: Box::new(left), list, negated })
+}
+
+/// The rest of `left > ANY (query)`, after the operator. sqlparser fails if the query starts with a parenthesis.
+pub(super) fn parse_quantified(parser: &mut Parser, left: Expr, compare_op: BinaryOperator) -> Result<Expr> {
+    let quantifier = keyword_at(parser, 0);
+    parser.advance_token();
+    parser.expect_token(&Token::LParen)?;
+    let (left, right) = (Box::new(left), Box::new(Expr::Subquery(parser.parse_query()?)));
+    match quantifier {
+        Keyword::ALL => close(parser, Expr::AllOp { left, compare_op, right }),
+        _ => close(parser, Expr::AnyOp { left, compare_op, right, is_some: quantifier == Keyword::SOME }),
+    }
 }
 
 fn close(parser: &mut Parser, expr: Expr) -> Result<Expr> {

@@ -157,6 +157,32 @@ impl Tokens<'_> {
         }
     }
 
+    fn may_start_query(&self) -> bool {
+        use Keyword::*;
+        self.tokens.last().is_none_or(|last| match &last.token {
+            Token::Word(word) => matches!(word.keyword, UNION | EXCEPT | INTERSECT | ALL | DISTINCT | AS),
+            token => matches!(token, Token::LParen | Token::RParen),
+        })
+    }
+
+    /// Whether a comma here, with `rest` after it, separates plain tables in parentheses: `LEFT JOIN (b, c) ON ...`.
+    fn is_in_table_list(&self, rest: &Lexer) -> bool {
+        use Keyword::*;
+        let keyword =
+            |token: &TokenWithSpan| if let Token::Word(word) = &token.token { Some(word.keyword) } else { None };
+        let is_table_part = |token: &&TokenWithSpan| match keyword(token) {
+            Some(keyword) => matches!(keyword, AS | CROSS | JOIN) || !super::dialect::is_reserved(keyword),
+            None => token.token == Token::Period,
+        };
+        let inside = self.tokens.iter().rev().take_while(is_table_part).count();
+        let [.., before, opener, parenthesis] = &self.tokens[..self.tokens.len() - inside] else { return false };
+        let opens_tables = matches!(keyword(opener), Some(JOIN | FROM)) && keyword(before) != Some(DISTINCT);
+        // A comma binds more loosely than the joins after it, which only matters to these.
+        let is_plain =
+            || !rest.clone().take_while(|it| !it.is(")")).any(|it| it.is_any(&["RIGHT", "FULL", "NATURAL", "USING"]));
+        parenthesis.token == Token::LParen && opens_tables && is_plain()
+    }
+
     fn push_words(&mut self, words: &[&str]) {
         words.iter().for_each(|word| self.push(Token::make_keyword(word)));
     }
@@ -171,6 +197,10 @@ impl Tokens<'_> {
             Kind::Placeholder => {
                 self.parameter_count += 1;
                 Token::Placeholder(format!("?{}", self.parameter_count - 1))
+            }
+            Kind::Symbol if lexeme.is(",") && self.is_in_table_list(lexer) => {
+                self.push_words(&["CROSS"]);
+                Token::make_keyword("JOIN")
             }
             Kind::Symbol => symbol(lexeme.text).ok_or("unexpected character")?,
             Kind::Unfinished => return Err("a string, name or comment is not closed"),
@@ -203,7 +233,7 @@ impl Tokens<'_> {
                 word = Word { value: "SHARE".into(), quote_style: None, keyword: Keyword::SHARE };
             }
             Keyword::FROM if skip(lexer, &["DUAL"]) => return Ok(()),
-            Keyword::TABLE if self.tokens.is_empty() => {
+            Keyword::TABLE if self.may_start_query() => {
                 self.push_words(&["SELECT"]);
                 self.push(Token::Mul);
                 word = Word { value: "FROM".into(), quote_style: None, keyword: Keyword::FROM };
