@@ -19,5 +19,5 @@ pub use error::{Cause, Place, ReadError, RowFault};
 pub use format::Format;
 pub use notice::Notice;
 pub use options::{DateFormat, DecimalMark, Encoding, Progress, ReadOptions};
-pub use read::{Rows, Source, Target, names_match};
+pub use read::{Rows, Source, Target, names_match, panic_is_handled};
 pub use write::{JsonObjects, Writer};

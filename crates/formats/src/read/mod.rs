@@ -18,6 +18,7 @@ use coppice_types::SqlType;
 
 use self::input::Input;
 use self::parquet::ParquetFile;
+pub use self::parquet::panic_is_handled;
 use self::text::TextFile;
 use crate::{Format, Notice, Place, ReadError, ReadOptions, RowFault};
 

@@ -1,9 +1,11 @@
 //! Parquet files, a row group to a thread.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -40,10 +42,27 @@ fn unreadable(error: impl Display) -> ReadError {
     ReadError::Parquet(error.to_string().replace("Parquet error: ", "").replace("Parquet argument error: ", ""))
 }
 
+thread_local! {
+    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For a program's panic hook: whether this thread's panic is about to become a `ReadError`, and so needs no report.
+pub fn panic_is_handled() -> bool {
+    IS_GUARDED.get()
+}
+
+/// The Parquet library panics on some damaged files.
+fn guarded<T, E: Display>(decode: impl FnOnce() -> Result<T, E>) -> Result<T, ReadError> {
+    IS_GUARDED.set(true);
+    let decoded = catch_unwind(AssertUnwindSafe(decode));
+    IS_GUARDED.set(false);
+    decoded.map_err(|_| unreadable("it is damaged"))?.map_err(unreadable)
+}
+
 impl ParquetFile {
     pub(super) fn open(file: File, options: ReadOptions) -> Result<Self, ReadError> {
         let file = SharedFile { length: file.metadata()?.len(), file: Arc::new(file), offset: 0 };
-        let declared = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).map_err(unreadable)?;
+        let declared = guarded(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
         let roots = declared.parquet_schema().root_schema().get_fields();
         let is_int96 = |column: &usize| {
             let is_list = declared.schema().field(*column).data_type().is_nested();
@@ -56,7 +75,7 @@ impl ParquetFile {
                 field.as_ref().clone().with_data_type(int96.unwrap_or_else(|| read_as(field.data_type())))
             });
             let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
-            ArrowReaderMetadata::try_new(declared.metadata().clone(), options).map_err(unreadable)
+            guarded(|| ArrowReaderMetadata::try_new(declared.metadata().clone(), options))
         };
         let (metadata, wrapping_metadata) =
             (with_int96_in(TimeUnit::Microsecond)?, with_int96_in(TimeUnit::Nanosecond)?);
@@ -129,9 +148,9 @@ impl ParquetFile {
         });
         let read_group = |(group, mut rows_before): (usize, u64), outlet: &pipeline::Outlet<(T, u64)>| {
             let mut wrapping = self.batches(&self.wrapping_metadata, group, &int96)?;
-            for batch in self.batches(&self.metadata, group, columns)? {
-                let batch = batch.map_err(unreadable)?;
-                let wrapped = wrapping.next().transpose().map_err(unreadable)?;
+            let mut batches = self.batches(&self.metadata, group, columns)?;
+            while let Some(batch) = guarded(|| batches.next().transpose())? {
+                let wrapped = guarded(|| wrapping.next().transpose())?;
                 let natives = columns.iter().zip(&types).map(|(column, ty)| {
                     let array = projected(&batch, columns, *column);
                     let mut native = Native::new(array, ty.clone()).map_err(unreadable)?;
@@ -163,12 +182,13 @@ impl ParquetFile {
         group: usize,
         columns: &[usize],
     ) -> Result<ParquetRecordBatchReader, ReadError> {
-        ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), metadata.clone())
-            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied()))
-            .with_row_groups(vec![group])
-            .with_batch_size(BATCH_ROWS)
-            .build()
-            .map_err(unreadable)
+        guarded(|| {
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), metadata.clone())
+                .with_projection(ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied()))
+                .with_row_groups(vec![group])
+                .with_batch_size(BATCH_ROWS)
+                .build()
+        })
     }
 }
 

@@ -75,6 +75,29 @@ fn every_type_survives_every_format() {
 }
 
 #[test]
+fn damaged_files_are_refused_or_read_but_never_panic() {
+    let mut random = StdRng::seed_from_u64(2);
+    let rows: Vec<Vec<_>> = (0..6).map(|_| types().iter().map(|ty| random_value(ty, &mut random)).collect()).collect();
+    for format in [Format::CSV, Format::Json, Format::JsonLines, Format::Parquet] {
+        let (sound, mut refusal_count) = (written(format, &types(), &rows), 0);
+        for attempt in 0..if format == Format::Parquet { 400 } else { 100 } {
+            let mut file = sound.clone();
+            for _ in 0..random.random_range(1..4) {
+                let byte = if random.random() { random.random::<u8>() } else { *sound.choose(&mut random).unwrap() };
+                *file.choose_mut(&mut random).unwrap() = byte;
+            }
+            let options = ReadOptions { skip_faulty_rows: random.random(), ..ReadOptions::default() };
+            let width = load(&file, format, options.clone(), &[]).map_or(0, |loaded| loaded.names.len());
+            refusal_count += usize::from(width == 0);
+            if attempt % 2 == 0 && width > 0 {
+                load(&file, format, options, &types()[..width.min(types().len())]).ok();
+            }
+        }
+        assert!(refusal_count > 0, "{format:?}");
+    }
+}
+
+#[test]
 fn text_formats_have_these_shapes() {
     let types = [SqlType::BIGINT, SqlType::LONGTEXT, SqlType::LONGBLOB];
     let rows = [vec![Value::Int(1), "".into(), vec![0xff].into()], vec![Value::Null, "a,\"b\"".into(), Value::Null]];

@@ -76,6 +76,12 @@ struct ModeArgs {
 
 pub fn run(args: Args, out: &mut Out) -> Result {
     let (context, path) = (Context::open()?, args.file.path());
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !coppice_formats::panic_is_handled() {
+            report_panic(panic)
+        }
+    }));
     let mode = match args.mode {
         ModeArgs { update_table: true, .. } => Mode::Upsert,
         ModeArgs { replace_table: true, .. } => Mode::Replace,
