@@ -38,13 +38,17 @@ class Repository:
         self.run("init", "--name", "bench", "--email", "bench@example.com")
 
     def run(self, *words: str) -> str:
-        return subprocess.run([self.binary, *words], cwd=self.home, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return subprocess.run(
+            [self.binary, *words], cwd=self.home, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
 
     def rows(self, sql: str) -> list[list[str]]:
         return list(csv.reader(io.StringIO(self.run("sql", "-r", "csv", "-q", sql))))[1:]
 
     def load(self, file: Path) -> None:
-        self.run("table", "import", "-c", *(["--pk", KEYS[file.stem]] if file.stem in KEYS else []), file.stem, str(file))
+        self.run(
+            "table", "import", "-c", *(["--pk", KEYS[file.stem]] if file.stem in KEYS else []), file.stem, str(file)
+        )
 
     def seconds(self, *commands: tuple[str, ...]) -> float:
         start = time.perf_counter()
@@ -69,11 +73,15 @@ class Repository:
         """A cursor on a server of this repository."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        server = subprocess.Popen([self.binary, "sql-server", "--port", str(port)], cwd=self.home, stdout=subprocess.DEVNULL)
+        server = subprocess.Popen(
+            [self.binary, "sql-server", "--port", str(port)], cwd=self.home, stdout=subprocess.DEVNULL
+        )
         try:
             for attempts_left in reversed(range(500)):
                 try:
-                    connection = pymysql.connect(host="127.0.0.1", port=port, user="root", database=self.home.name, autocommit=True)
+                    connection = pymysql.connect(
+                        host="127.0.0.1", port=port, user="root", database=self.home.name, autocommit=True
+                    )
                     break
                 except pymysql.OperationalError:
                     if not attempts_left:

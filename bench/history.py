@@ -16,7 +16,8 @@ from pathlib import Path
 from driver import Repository
 
 COMMIT = ("commit", "-Am", "step")
-APPEND = "INSERT INTO lineitem SELECT l_orderkey + 100000000, {} FROM lineitem ORDER BY l_orderkey, l_linenumber LIMIT 1000000"
+APPEND = """INSERT INTO lineitem SELECT l_orderkey + 100000000, {} FROM lineitem
+ORDER BY l_orderkey, l_linenumber LIMIT 1000000"""
 
 
 def growth(repository: Repository) -> dict[str, float]:
@@ -34,7 +35,9 @@ def growth(repository: Repository) -> dict[str, float]:
     figures["drop_column_kb"] = committed("ALTER TABLE lineitem DROP COLUMN l_shipmode")
     figures["rewrite_column_kb"] = committed("UPDATE lineitem SET l_quantity = l_quantity + 1")
     repository.run("checkout", "-b", "appended", "main")
-    figures["append_million_kb"] = committed(APPEND.format(", ".join(row[0] for row in repository.rows("DESCRIBE lineitem")[1:])))
+    figures["append_million_kb"] = committed(
+        APPEND.format(", ".join(row[0] for row in repository.rows("DESCRIBE lineitem")[1:]))
+    )
     repository.run("checkout", "-b", "merged", "main")
     committed("UPDATE lineitem SET l_tax = 0 WHERE l_orderkey = 1")
     figures["merge_million_kb"] = grown(("merge", "appended"))
@@ -49,7 +52,9 @@ def everyday(repository: Repository, keys: list[int], label: str, revisions: lis
     def best(*words: str) -> float:
         return 1e3 * min(repository.seconds(words) for _ in range(5))
 
-    figures = {"commit_ms": 1e3 * statistics.median(repository.seconds(update(key), COMMIT) for key in random.sample(keys, 21))}
+    figures = {
+        "commit_ms": 1e3 * statistics.median(repository.seconds(update(key), COMMIT) for key in random.sample(keys, 21))
+    }
     figures |= {"status_ms": best("status"), "log_ms": best("log", "-n", "20")}
     hashes = [line[:32] for line in repository.run("log", "--oneline").splitlines()]
     figures["slowest_diff_ms"] = max(best("diff", f"{hashes[back]}~", hashes[back]) for back in revisions)
@@ -74,12 +79,18 @@ def main() -> None:
             start = time.perf_counter()
             for _ in range(args.commits):
                 chosen = random.sample(keys, 10)
-                cursor.execute("UPDATE lineitem SET l_quantity = l_quantity + 1 WHERE l_orderkey IN %s AND l_linenumber = 1", [chosen])
+                cursor.execute(
+                    "UPDATE lineitem SET l_quantity = l_quantity + 1 WHERE l_orderkey IN %s AND l_linenumber = 1",
+                    [chosen],
+                )
                 cursor.execute("CALL coppice_commit('-am', 'ten rows')")
             figures["served_commit_ms"] = 1e3 * (time.perf_counter() - start) / args.commits
         figures |= everyday(repository, keys, "after", random.sample(range(args.commits), min(100, args.commits)))
         figures["history_kb"] = repository.kilobytes() - size
-        for table, key in [("history", "l_orderkey = {} AND l_linenumber = 1"), ("diff", "to_l_orderkey = {} AND to_l_linenumber = 1")]:
+        for table, key in [
+            ("history", "l_orderkey = {} AND l_linenumber = 1"),
+            ("diff", "to_l_orderkey = {} AND to_l_linenumber = 1"),
+        ]:
             sql = f"SELECT * FROM coppice_{table}_lineitem WHERE {key.format(chosen[0])}"
             figures[f"row_{table}_ms"] = 1e3 * repository.seconds(("sql", "-r", "csv", "-q", sql))
     print(json.dumps({name: round(value, 1) for name, value in figures.items()}))

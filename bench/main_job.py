@@ -22,8 +22,8 @@ EDITS = {
     "main": "UPDATE flights SET arr_delay = arr_delay + 5, tailnum = NULL WHERE carrier = 'UA'",
 }
 ALL_ROWS = f"SELECT {KEY}, dep_time, dep_delay, arr_delay, tailnum, dest FROM flights {{}} ORDER BY {KEY}"
-UNSORTED = """COPY (SELECT o_orderkey * 10 + copy AS id, * EXCLUDE (o_orderkey, copy) FROM '{}', range(10) AS copies(copy)
-ORDER BY hash(id)) TO '{}'"""
+UNSORTED = """COPY (SELECT o_orderkey * 10 + copy AS id, * EXCLUDE (o_orderkey, copy)
+FROM '{}', range(10) AS copies(copy) ORDER BY hash(id)) TO '{}'"""
 
 
 def check_flights(repository: Repository, file: Path) -> dict[str, float]:
@@ -34,13 +34,20 @@ def check_flights(repository: Repository, file: Path) -> dict[str, float]:
         ("table", "import", "-c", "--pk", KEY, "flights", str(file)),
         ("commit", "-Am", "Load 2013"),
         ("branch", "fix"),
-        *(step for branch, sql in EDITS.items() for step in [("checkout", branch), ("sql", "-q", sql), ("commit", "-am", branch)]),
+        *(
+            step
+            for branch, sql in EDITS.items()
+            for step in [("checkout", branch), ("sql", "-q", sql), ("commit", "-am", branch)]
+        ),
         ("diff", "main", "fix", "--stat"),
         ("merge", "fix"),
     )
     for branch, revision in [("main", "AS OF 'HEAD~1'"), ("fix", "")]:
         peer.execute(EDITS[branch])
-        wanted = [["" if value is None else str(value) for value in row] for row in peer.execute(ALL_ROWS.format("")).fetchall()]
+        wanted = [
+            ["" if value is None else str(value) for value in row]
+            for row in peer.execute(ALL_ROWS.format("")).fetchall()
+        ]
         if repository.rows(ALL_ROWS.format(revision)) != wanted:
             raise SystemExit(f"the rows differ from DuckDB's after the edit on {branch}")
     return {"main_job_s": seconds, "rows_checked": len(wanted)}
@@ -49,11 +56,18 @@ def check_flights(repository: Repository, file: Path) -> dict[str, float]:
 def weigh_import(repository: Repository, orders: Path) -> dict[str, float]:
     file = repository.home.with_suffix(".csv")
     # In a process of its own, since a child's peak memory starts at its parent's.
-    subprocess.run([sys.executable, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", UNSORTED.format(orders, file)], check=True)
+    subprocess.run(
+        [sys.executable, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", UNSORTED.format(orders, file)], check=True
+    )
     start = time.perf_counter()
     peak = repository.peak_mebibytes("table", "import", "-c", "--pk", "id", "orders", str(file))
     seconds, rows = time.perf_counter() - start, int(repository.rows("SELECT count(DISTINCT id) FROM orders")[0][0])
-    return {"import_rows": rows, "import_csv_mb": file.stat().st_size / 1e6, "import_s": seconds, "import_peak_mib": peak}
+    return {
+        "import_rows": rows,
+        "import_csv_mb": file.stat().st_size / 1e6,
+        "import_s": seconds,
+        "import_peak_mib": peak,
+    }
 
 
 def main() -> None:
