@@ -190,11 +190,13 @@ impl Binder<'_> {
                 Op::Subquery(id) if matches!(self.deferred[*id], Deferred::Grouping) => {
                     let mut bits = Expr::literal(0_i64);
                     for arg in node.args() {
-                        let flag = key_of(arg).and_then(|key| grouping.flags.get(key));
-                        let fault =
-                            || Error::new(3602, "HY000", "An argument of GROUPING is not in GROUP BY ... WITH ROLLUP");
+                        let fault = || Error::new(3602, "HY000", "An argument of GROUPING is not in GROUP BY");
+                        let flag = grouping
+                            .flags
+                            .get(key_of(arg).ok_or_else(fault)?)
+                            .map_or(Expr::literal(0_i64), Field::expr);
                         let doubled = Expr::arithmetic(Arithmetic::Multiply, bits, Expr::literal(2_i64));
-                        bits = Expr::arithmetic(Arithmetic::Add, doubled, flag.ok_or_else(fault)?.expr());
+                        bits = Expr::arithmetic(Arithmetic::Add, doubled, flag);
                     }
                     Ok(Some(bits))
                 }

@@ -16,6 +16,12 @@ pub(super) struct Ending<'q> {
     pub limit: Option<(Expr, Expr)>,
 }
 
+impl Ending<'_> {
+    fn is_empty(&self) -> bool {
+        self.order.is_empty() && self.limit.is_none()
+    }
+}
+
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &ast::Query) -> Result<Rows> {
         self.with_common_tables(query, &|binder| {
@@ -71,6 +77,10 @@ impl Binder<'_> {
     pub(super) fn body(&mut self, body: &SetExpr, ending: Ending<'_>) -> Result<Rows> {
         let rows = match body {
             SetExpr::Select(select) => return self.within(Block::default(), |binder| binder.select(select, ending)),
+            // Parentheses alone hide no column from the ORDER BY after them.
+            SetExpr::Query(query) if query.with.is_none() && self.ending(query)?.is_empty() => {
+                return self.body(&query.body, ending);
+            }
             SetExpr::Query(query) => self.query(query)?,
             SetExpr::SetOperation { left, op, set_quantifier, right } => match op {
                 ast::SetOperator::Union => self.union(body)?,
@@ -84,7 +94,7 @@ impl Binder<'_> {
             }
             _ => return Err(faults::unsupported("query", body)),
         };
-        if ending.order.is_empty() && ending.limit.is_none() {
+        if ending.is_empty() {
             return Ok(rows);
         }
         let names = rows.labels.into_iter().zip(rows.plan.columns.clone());

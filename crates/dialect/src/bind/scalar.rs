@@ -67,7 +67,10 @@ impl Binder<'_> {
             Syntax::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())?
             }
-            Syntax::Subquery(query) => self.subquery(query, Usage::Value, Vec::new())?,
+            Syntax::Subquery(query) => match &self.subquery_row(query)?[..] {
+                [value] => value.clone(),
+                _ => return Err(Error::operand_columns(1)),
+            },
             Syntax::Exists { subquery, negated } => {
                 not_if(negated, self.subquery(subquery, Usage::Exists, Vec::new())?)
             }
@@ -176,23 +179,22 @@ impl Binder<'_> {
         Ok(self.term(start)?.add_interval(self.term(&interval.value)?, unit_of(interval)?, subtracts))
     }
 
-    /// The values of `(a, b)`, or the one value of anything else.
+    /// The values of `(a, b)` or of a subquery's row, or the one value of anything else.
     fn row(&mut self, syntax: &Syntax) -> Result<Vec<Expr>> {
         match without_parentheses(syntax) {
-            Syntax::Tuple(values) => values.iter().map(|value| self.term(value)).collect(),
+            Syntax::Tuple(values) => {
+                Ok(values.iter().map(|value| self.row(value)).collect::<Result<Vec<_>>>()?.concat())
+            }
+            Syntax::Subquery(query) => self.subquery_row(query),
             value => Ok(vec![self.term(value)?]),
         }
     }
 
     fn compare(&mut self, left: &Syntax, comparison: Comparison, right: &Syntax) -> Result<Expr> {
-        match (without_parentheses(left), without_parentheses(right)) {
-            (Syntax::Tuple(_), Syntax::Subquery(query)) => {
-                let row = self.row(left)?;
-                self.subquery(query, Usage::Row(comparison), row)
-            }
-            (Syntax::Subquery(_), Syntax::Tuple(_)) => self.compare(right, comparison.swapped(), left),
-            (Syntax::Tuple(_), _) => Expr::compare_rows(comparison, self.row(left)?, self.row(right)?),
-            _ => Expr::compare(comparison, self.term(left)?, self.term(right)?),
+        let (mut left, mut right) = (self.row(left)?, self.row(right)?);
+        match (left.len(), right.len()) {
+            (1, 1) => Expr::compare(comparison, left.remove(0), right.remove(0)),
+            _ => Expr::compare_rows(comparison, left, right),
         }
     }
 

@@ -62,8 +62,12 @@ impl Binder<'_> {
         }
         let qualify = self.condition(select.qualify.as_ref(), Clause::Qualify)?;
         let grouped_by = self.block().keys.len() + self.block().aggregates.len();
-        let order = self.order_by(ending.order)?;
+        let mut order = self.order_by(ending.order)?;
         self.check_order_has_no_aggregate(grouped_by)?;
+        if grouped_by > 0 && self.block().keys.is_empty() {
+            // There is one row, so any column may order it.
+            order.clear();
+        }
         let items = self.block().items.iter().map(|item| item.expr.clone()).collect();
         let mut outputs = Outputs { items, having, qualify, order };
         let is_distinct = select.distinct == Some(ast::Distinct::Distinct);

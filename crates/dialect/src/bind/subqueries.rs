@@ -27,10 +27,9 @@ pub(super) enum Deferred {
 
 #[derive(Clone, Copy)]
 pub(super) enum Usage {
+    /// One value of its only row. The placeholder's last argument says which.
     Value,
     Exists,
-    /// `row comparison (subquery)`.
-    Row(Comparison),
     /// `row comparison ANY (subquery)`. IN is `= ANY`.
     Any(Comparison),
 }
@@ -66,6 +65,12 @@ fn for_existence(mut plan: Plan) -> Plan {
     }
 }
 
+/// The placeholder for the value at `position` in the row of the subquery that `sibling` stands for.
+fn value_of_row(sibling: &Expr, outer: &[Expr], position: usize, ty: SqlType) -> Expr {
+    let Op::Subquery(id) = *sibling.op() else { unreachable!("a placeholder") };
+    Expr::subquery(id, [outer, &[Expr::literal(position as u64)]].concat(), ty, true)
+}
+
 fn count(of: Vec<Expr>) -> Aggregate {
     Aggregate::new(AggregateKind::Count, of, false)
 }
@@ -81,18 +86,48 @@ impl Binder<'_> {
         self.defer(deferred, vec![value], ty, nullable)
     }
 
-    pub(super) fn subquery(&mut self, query: &ast::Query, usage: Usage, row: Vec<Expr>) -> Result<Expr> {
+    fn subquery_plan(&mut self, query: &ast::Query) -> Result<Plan> {
         faults::refuse([(self.block().clause == Clause::Lone, "a subquery in this place")])?;
-        let plan = self.query(query)?.plan;
-        let (ty, nullable) = match usage {
-            Usage::Exists => (SqlType::Truth, false),
-            _ if plan.columns.len() != row.len().max(1) => return Err(Error::operand_columns(row.len().max(1))),
-            Usage::Value => (plan.columns[0].ty.clone(), true),
-            Usage::Row(_) | Usage::Any(_) => (SqlType::Truth, true),
-        };
+        Ok(self.query(query)?.plan)
+    }
+
+    fn placeholder(&mut self, plan: Plan, usage: Usage, row: Vec<Expr>) -> Expr {
         let outer = plan.free_columns();
         let operands = outer.iter().map(Field::expr).chain(row).collect();
-        Ok(self.defer(Deferred::Subquery { plan: Box::new(plan), outer, usage }, operands, ty, nullable))
+        let nullable = !matches!(usage, Usage::Exists);
+        self.defer(Deferred::Subquery { plan: Box::new(plan), outer, usage }, operands, SqlType::Truth, nullable)
+    }
+
+    /// EXISTS, or ANY with the `row` that is compared.
+    pub(super) fn subquery(&mut self, query: &ast::Query, usage: Usage, row: Vec<Expr>) -> Result<Expr> {
+        let plan = self.subquery_plan(query)?;
+        if !row.is_empty() && plan.columns.len() != row.len() {
+            return Err(Error::operand_columns(row.len()));
+        }
+        Ok(self.placeholder(plan, usage, row))
+    }
+
+    /// The values of a subquery's only row.
+    pub(super) fn subquery_row(&mut self, query: &ast::Query) -> Result<Vec<Expr>> {
+        let mut plan = self.subquery_plan(query)?;
+        // AVG is rounded outside, so that arithmetic on it sees all its digits, as in MySQL.
+        let mut rounding = None;
+        if let Node::Project(values) = &mut plan.node
+            && let [value] = &mut values[..]
+            && let (Op::Cast, [exact]) = (value.op(), value.args())
+            && matches!(exact.op(), Op::Call(function) if function.name() == "mean")
+        {
+            rounding = Some(std::mem::replace(value, exact.clone()));
+            plan.columns[0] = self.ids.field_like(value);
+        }
+        let columns = plan.columns.clone();
+        let whole = self.placeholder(plan, Usage::Value, Vec::new());
+        let values = columns
+            .into_iter()
+            .enumerate()
+            .map(|(position, field)| value_of_row(&whole, whole.args(), position, field.ty));
+        Ok(rounding
+            .map_or_else(|| values.clone().collect(), |rounding| vec![rounding.with_args(values.clone().collect())]))
     }
 
     pub(super) fn dependent_join(
@@ -157,7 +192,7 @@ impl Binder<'_> {
             }
             let placeholder = self.with_operands_attached(plan, node)?;
             let value = match self.deferred[id] {
-                Deferred::Subquery { .. } => self.subquery_value(plan, &placeholder)?,
+                Deferred::Subquery { .. } => self.subquery_value(plan, node, &placeholder)?,
                 Deferred::Alias | Deferred::Once | Deferred::AnyValue => placeholder.args()[0].clone(),
                 Deferred::Grouping => return Err(faults::misplaced_aggregate()),
             };
@@ -190,11 +225,22 @@ impl Binder<'_> {
         Instance { plan, row: row.to_vec(), usage: *usage }
     }
 
-    fn subquery_value(&mut self, plan: &mut Plan, placeholder: &Expr) -> Result<Expr> {
+    /// `placeholder` is `written` with its operands attached.
+    fn subquery_value(&mut self, plan: &mut Plan, written: &Expr, placeholder: &Expr) -> Result<Expr> {
         let instance = self.instance(placeholder);
         match instance.usage {
-            Usage::Value => Ok(self.only_row(plan, instance.plan)?.remove(0)),
-            Usage::Row(comparison) => Expr::compare_rows(comparison, instance.row, self.only_row(plan, instance.plan)?),
+            Usage::Value => {
+                // All the values come from one join, and so from the same row.
+                let outer = &written.args()[..written.args().len() - 1];
+                let values = self.only_row(plan, instance.plan)?.into_iter().enumerate();
+                let values: Vec<_> = values
+                    .map(|(position, value)| (value_of_row(written, outer, position, value.ty().clone()), value))
+                    .collect();
+                let own =
+                    values.iter().find(|(sibling, _)| sibling.args() == written.args()).map(|(_, value)| value.clone());
+                self.attached.extend(values);
+                Ok(own.expect("the position is one of the row's"))
+            }
             Usage::Exists => self.has_match(plan, instance.matches()?),
             Usage::Any(Comparison::Eq) => {
                 let found = self.has_match(plan, instance.matches()?)?;

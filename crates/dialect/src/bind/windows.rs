@@ -83,13 +83,14 @@ impl Binder<'_> {
         let named = std::mem::take(&mut self.block().named_windows);
         let mut partition = self.exprs(&window.partition_by)?;
         partition.retain(|key| !key.is_constant());
-        let order =
+        let mut order =
             window.order_by.iter().map(|key| sort_key(self.expr(&key.expr)?, key)).collect::<Result<Vec<_>>>()?;
         self.block().named_windows = named;
         let (start, end) = match &window.window_frame {
             None => (FrameBound::Unbounded, FrameBound::Peers),
             Some(frame) => self.frame(frame, &order)?,
         };
+        order.retain(|key| !key.expr.is_constant());
         Ok(Over { partition, order, start, end })
     }
 

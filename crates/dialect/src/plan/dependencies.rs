@@ -113,7 +113,7 @@ impl Dependencies {
         self
     }
 
-    fn assuming(mut self, conditions: &[Expr]) -> Self {
+    pub fn assuming(mut self, conditions: &[Expr]) -> Self {
         for condition in conditions.iter().flat_map(Expr::conjuncts) {
             if let (Op::Compare(Comparison::Eq), [left, right]) = (condition.op(), condition.args()) {
                 for (decided, deciding) in [(left, right), (right, left)] {

@@ -10,6 +10,9 @@ use coppice_types::SqlType;
 
 use crate::plan::{Field, Ids, JoinKind, Node, Plan, Shared, Source, Substitution, reads_only};
 
+/// A deeper outer plan is shared with its domain, since copies of copies would double with each subquery.
+const COPIED_DEPTH_MAX: usize = 6;
+
 pub(crate) struct Decorrelator<'a> {
     pub ids: &'a mut Ids,
     pub shared: &'a mut Vec<Shared>,
@@ -332,29 +335,32 @@ impl Raiser<'_, '_> {
     fn domain(&mut self) -> Result<Plan> {
         let Decorrelator { ids, shared } = &mut *self.decorrelator;
         let mut source = &mut *self.outer;
-        loop {
-            let has_all = |input: &Plan| self.read.iter().all(|field| input.position(field.id).is_some());
-            let keeps_every_row = matches!(
-                source.node,
-                Node::Project(_)
-                    | Node::Sort(_)
-                    | Node::Window(_)
-                    | Node::Join { kind: JoinKind::Left | JoinKind::Mark, .. }
-            );
-            let pads_left = matches!(source.node, Node::Join { kind: JoinKind::Full, .. });
-            let is_usable = source.is_repeatable() || source.can_share(shared);
-            if pads_left || !source.inputs.first().is_some_and(has_all) || (is_usable && !keeps_every_row) {
-                break;
+        // The nearer to the tables, the less is computed twice. But a step that drops rows keeps the domain small.
+        while source
+            .inputs
+            .first()
+            .is_some_and(|input| self.read.iter().all(|field| input.position(field.id).is_some()))
+        {
+            match source.node {
+                Node::Join { kind: JoinKind::Full, .. } => break,
+                Node::Filter(_)
+                | Node::Limit { .. }
+                | Node::Aggregate { .. }
+                | Node::Join { kind: JoinKind::Inner, .. }
+                    if source.is_repeatable() || source.can_share(shared) =>
+                {
+                    break;
+                }
+                _ => source = &mut source.inputs[0],
             }
-            source = &mut source.inputs[0];
         }
-        if !source.is_repeatable() {
-            if !source.can_share(shared) {
-                return Err(Error::unsupported(
-                    "a subquery that reads a random or order-dependent column of another subquery",
-                ));
-            }
+        let is_repeatable = source.is_repeatable();
+        if (!is_repeatable || source.depth() > COPIED_DEPTH_MAX) && source.can_share(shared) {
             source.replace_with(|plan| plan.share(shared));
+        } else if !is_repeatable {
+            return Err(Error::unsupported(
+                "a subquery that reads a random or order-dependent column of another subquery",
+            ));
         }
         let values = self.read.iter().map(Field::expr).collect();
         Ok(source.clone().aggregate(values, Vec::new(), ids).renumbered(ids))

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use coppice_expr::Expr;
 use coppice_types::SqlType;
 
-use crate::plan::{BoundQuery, Field, IdSet, Ids, JoinKind, Node, Plan, Shared, Source};
+use crate::plan::{BoundQuery, Dependencies, Field, IdSet, Ids, JoinKind, Node, Plan, Shared, Source, TableSlot};
 
 pub(super) fn prune(query: &mut BoundQuery) {
-    let mut pruner = Pruner::default();
+    let mut pruner = Pruner { tables: &query.tables, wanted: HashMap::new() };
     query.plan.replace_with(|plan| pruner.whole(plan));
     for (index, shared) in query.shared.iter_mut().enumerate().rev() {
         pruner.shared(shared, index, &mut query.ids);
@@ -16,12 +16,12 @@ pub(super) fn prune(query: &mut BoundQuery) {
 }
 
 /// Leaves the shared plans that it reads as they are.
-pub(super) fn prune_alone(plan: Plan) -> Plan {
-    Pruner::default().whole(plan)
+pub(super) fn prune_alone(plan: Plan, tables: &[TableSlot]) -> Plan {
+    Pruner { tables, wanted: HashMap::new() }.whole(plan)
 }
 
-#[derive(Default)]
-struct Pruner {
+struct Pruner<'a> {
+    tables: &'a [TableSlot],
     /// The positions that are read of each shared plan, if it is read at all.
     wanted: HashMap<usize, IdSet>,
 }
@@ -32,7 +32,7 @@ fn retain<T>(items: &mut Vec<T>, kept: &[bool]) {
     items.retain(|_| kept.next() == Some(&true));
 }
 
-impl Pruner {
+impl Pruner<'_> {
     fn whole(&mut self, plan: Plan) -> Plan {
         let (columns, needed) = (plan.columns.clone(), plan.ids());
         self.prune(plan, &needed, true).select(columns)
@@ -94,6 +94,10 @@ impl Pruner {
             }
             Node::Aggregate { .. } if defined.is_empty() => return Plan::unit(),
             Node::Window(_) | Node::Join { kind: JoinKind::Mark, .. } => defined.is_empty(),
+            Node::Join { kind: JoinKind::Left, conditions } => {
+                needed.is_disjoint(&inputs[1].ids())
+                    && Dependencies::of(&inputs[1], self.tables, &[]).assuming(conditions).is_unique(inputs[0].ids())
+            }
             Node::Sort(_) => !is_order_seen,
             _ => false,
         };

@@ -28,7 +28,7 @@ pub fn specialize(mut query: BoundQuery, tables: &[TableData], context: &Context
     let mut optimize = |plan: &mut Plan, estimator: &mut Estimator| {
         let columns = plan.columns.clone();
         let pushed = pushdown::push_filters(std::mem::replace(plan, Plan::unit()));
-        let simple = prune::prune_alone(groupings::simplify_groupings(pushed, &slots, &mut ids)?);
+        let simple = prune::prune_alone(groupings::simplify_groupings(pushed, &slots, &mut ids)?, &slots);
         estimator.trace(&simple);
         *plan = join_order::order_joins(simple, estimator)?.select(columns);
         Ok::<_, coppice_expr::Error>(())

@@ -1,4 +1,5 @@
 mod cases;
 mod concurrency;
 mod paths;
+mod queries;
 mod support;
