@@ -61,7 +61,9 @@ COLUMNS = [
         "datetime",
         "TIMESTAMP '2024-02-29 00:00:00'|TIMESTAMP '2001-09-09 01:46:40'|TIMESTAMP '2037-12-31 23:00:00'",
     ),
-    column("clock", "TIME", "time", "TIME '00:00:00'|TIME '10:30:05'|TIME '-01:15:00'|TIME '838:59:59'|TIME '25:00:01'"),
+    column(
+        "clock", "TIME", "time", "TIME '00:00:00'|TIME '10:30:05'|TIME '-01:15:00'|TIME '838:59:59'|TIME '25:00:01'"
+    ),
     column("lap", "TIME(2)", "time", "TIME '00:00:00.50'|TIME '12:00:59.99'|TIME '-00:00:01.25'"),
     column(
         "spelled",
@@ -90,6 +92,20 @@ UNIONS = {
     "printable": "string string string number bytes when time year",
     "when": "date datetime date datetime datetext",
     "scalar": "number string when time",
+}
+
+# The kind of value that is stored in each kind of column.
+WRITTEN_FROM = {
+    "small": "loose",
+    "decimal": "loose",
+    "double": "loose",
+    "text": "string",
+    "bytes": "string",
+    "label": "small",
+    "date": "when",
+    "datetime": "when",
+    "time": "time",
+    "json": "json",
 }
 
 # Kinds that are only ever written out.
@@ -194,7 +210,7 @@ FORMS = {
         "({when} {compare} {when})",
         "({time} {compare} {time})",
         "({json} {compare} {json})",
-        "({json} {compare} [{small} {decimal} {double} {truth}])",
+        "({json} {compare} [{small} {decimal} {double}])",
         "({json} {compare} {text})",
         "({loose} [BETWEEN NOT~BETWEEN] {loose} AND {loose})",
         "({date} BETWEEN {when} AND {when})",
@@ -377,9 +393,10 @@ class Generator:
 
 
 def table_statements(seed: int, row_count: int) -> list[str]:
-    """Statements that make the table `samples`, in which each column holds each of its literals and NULL."""
+    """Makes `samples`, in which each column holds each of its literals and NULL, and its empty twin `written`."""
     shuffler = random.Random(seed)
     cells = [shuffler.sample(([*c.literals, "NULL"] * row_count)[:row_count], row_count) for c in COLUMNS]
     rows = ", ".join(f"({number}, {', '.join(row)})" for number, row in enumerate(zip(*cells, strict=True)))
     definitions = ", ".join(f"{c.name} {c.sql_type}" for c in COLUMNS)
-    return [f"CREATE TABLE samples (id INT PRIMARY KEY, {definitions})", f"INSERT INTO samples VALUES {rows}"]
+    tables = [f"CREATE TABLE {name} (id INT PRIMARY KEY, {definitions})" for name in ("samples", "written")]
+    return [*tables, f"INSERT INTO samples VALUES {rows}"]

@@ -14,7 +14,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 import pymysql
-from expression_grammar import Expression, Generator, table_statements
+from expression_grammar import COLUMNS, WRITTEN_FROM, Expression, Generator, table_statements
 from pymysql.constants import FIELD_TYPE
 
 ROW_COUNT = 16
@@ -48,9 +48,11 @@ class Server:
         self.connection.cursor().execute(statement)
 
     def ask(self, query: str) -> Answer:
+        """`query` may be several statements on lines of their own, of which the last answers."""
         cursor = self.connection.cursor()
         try:
-            cursor.execute(query)
+            for statement in query.splitlines():
+                cursor.execute(statement)
         except pymysql.MySQLError as error:
             if not self.connection.open:
                 raise
@@ -100,10 +102,14 @@ class Comparison:
             self.tally["same once MySQL stores the operands"] += 1
         else:
             self.tally["different"] += 1
-            print(f"{scan(culprit.sql)}\n    {self.scan_difference(culprit)}" if culprit else f"{query}\n    {report}")
+            if culprit:
+                query, report = scan(culprit.sql), self.scan_difference(culprit)
+            print(f"{query}\n    {report}")
 
     def scan_difference(self, expression: Expression) -> str | None:
-        return difference(self.mysql.ask(scan(expression.sql)), self.coppice.ask(scan(expression.sql)))
+        expected, found = self.mysql.ask(scan(expression.sql)), self.coppice.ask(scan(expression.sql))
+        is_aggregate = not expected.error and len(expected.cells) != ROW_COUNT
+        return None if is_aggregate else difference(expected, found)
 
     def innermost(self, expression: Expression) -> Expression | None:
         """The smallest part of an expression on which a scan differs."""
@@ -126,14 +132,19 @@ def scan(sql: str, table: str = "samples") -> str:
 
 
 def queries(seed: int, depth: int) -> list[tuple[str, Expression]]:
-    """Constants, a scan, a lookup by key, a filter and a grouping."""
+    """Constants, a scan, a lookup by key, a filter, a grouping, and a write in strict mode."""
     over_columns = Generator(seed, 0.7)
+    # MySQL's TIMESTAMP has a narrower range.
+    targets = [column for column in COLUMNS if column.kind in WRITTEN_FROM and "TIMESTAMP" not in column.sql_type]
+    target = over_columns.random.choice(targets)
+    write = f"REPLACE INTO written (id, {target.name}) SELECT 0, {{}} FROM samples WHERE id = {seed % ROW_COUNT}"
     return [
         ("SELECT {}", Generator(seed, 0).expression(depth)),
         (scan("{}"), over_columns.expression(depth)),
         (f"SELECT {{}} FROM samples WHERE id = {seed % ROW_COUNT}", over_columns.expression(depth)),
         ("SELECT id FROM samples WHERE {} ORDER BY id", over_columns.operand("truth", depth)),
         ("SELECT id % 3 AS part, {} FROM samples GROUP BY part ORDER BY part", over_columns.aggregate()),
+        (f"{write}\nSELECT {target.name} FROM written", over_columns.operand(WRITTEN_FROM[target.kind], depth - 1)),
     ]
 
 
@@ -142,7 +153,7 @@ def main() -> int:
     parser.add_argument("mysql_port", type=int)
     parser.add_argument("coppice_port", type=int)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=1000, help="rounds of five queries on each path")
+    parser.add_argument("--count", type=int, default=1000, help="rounds of six queries on each path")
     parser.add_argument("--depth", type=int, default=2, help="levels of operators in an expression")
     options = parser.parse_args()
 

@@ -26,7 +26,10 @@ fn intermediate_type(from: &SqlType, to: &SqlType) -> Option<SqlType> {
     match (from, to) {
         (_, Timestamp(_)) => Some(Timestamp(6)),
         (Enum(_) | Set(_), _) if to.is_numeric() => Some(SqlType::BIGINT_UNSIGNED),
-        (Json, _) if to.is_integer() => Some(SqlType::BIGINT),
+        (_, Json) => None,
+        (Json | Time(_) | DateTime(_) | Timestamp(_), _) if to.is_integer() && *to != SqlType::Year => {
+            Some(SqlType::BIGINT)
+        }
         (Json, _) if to.is_numeric() => Some(SqlType::Double),
         (Time(_) | DateTime(_) | Timestamp(_) | Float, _) if to.is_text() || to.is_binary() => Some(SqlType::LONGTEXT),
         (Timestamp(_), _) | (Time(_) | Json, Date | DateTime(_)) => Some(DateTime(6)),

@@ -194,7 +194,8 @@ fn to_datetime(value: &Value) -> Result<i64, Misfit> {
         Value::DateTime(micros) => Ok(*micros),
         Value::Time(_) => Err(Misfit::Malformed),
         _ => {
-            let parse = if value.as_bytes().is_some() { temporal::parse_datetime } else { temporal::parse_numeric_datetime };
+            let parse =
+                if value.as_bytes().is_some() { temporal::parse_datetime } else { temporal::parse_numeric_datetime };
             parse(&to_text(value)?).map(|parsed| parsed.micros).ok_or(Misfit::Malformed)
         }
     }
@@ -223,26 +224,33 @@ fn to_bytes(value: &Value, length_max: usize) -> Result<Vec<u8>, Misfit> {
     if bytes.len() <= length_max { Ok(bytes) } else { Err(Misfit::TooLong) }
 }
 
+/// Text must be digits alone, and a number loses its fraction.
+fn label_number(value: &Value) -> Option<i128> {
+    match value.as_bytes() {
+        Some(digits) => str::from_utf8(digits.trim_ascii()).ok()?.parse().ok(),
+        None => value.as_integer().or_else(|| Some(to_double(value).ok()? as i128)),
+    }
+}
+
 /// A number that is no label is a position, counted from 1.
 fn to_label(value: &Value, labels: &[String]) -> Result<Value, Misfit> {
     let by_name = match value.as_bytes() {
         Some(bytes) => labels.iter().find(|label| label.as_bytes() == bytes.trim_ascii_end()),
         None => None,
     };
-    let by_position = || labels.get(usize::try_from(to_integer(value).ok()?).ok()?.checked_sub(1)?);
+    let by_position = || labels.get(usize::try_from(label_number(value)?).ok()?.checked_sub(1)?);
     by_name.or_else(by_position).map(|label| label.as_str().into()).ok_or(Misfit::Malformed)
 }
 
 /// A number is a mask with a bit for each label.
 fn to_label_set(value: &Value, labels: &[String]) -> Result<Value, Misfit> {
-    let mask = match value.as_str() {
-        Some("") => 0,
-        Some(text) => text.split(',').try_fold(0_i128, |mask, part| {
-            let position = labels.iter().position(|label| label == part.trim_end_matches(' '));
-            position.map(|position| mask | 1 << position).ok_or(Misfit::Malformed)
-        })?,
-        None => to_integer(value)?,
+    let by_names = |text: &str| {
+        let position = |part: &str| labels.iter().position(|label| label == part.trim_end_matches(' '));
+        text.split(',')
+            .try_fold(0_i128, |mask, part| Some(mask | 1 << position(part)?))
+            .or(text.is_empty().then_some(0))
     };
+    let mask = value.as_str().and_then(by_names).or_else(|| label_number(value)).ok_or(Misfit::Malformed)?;
     if mask < 0 || mask >> labels.len() != 0 {
         return Err(Misfit::Malformed);
     }

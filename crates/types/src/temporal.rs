@@ -68,8 +68,8 @@ pub struct ParsedDateTime {
     /// In UTC if the text gave an offset.
     pub micros: i64,
     pub has_time: bool,
-/// Whether it ended with one such as `+02:00`.
-pub has_offset: bool,
+    /// Whether it ended with one such as `+02:00`.
+    pub has_offset: bool,
     pub fraction_digits: u8,
 }
 
@@ -107,7 +107,7 @@ pub fn parse_leading_datetime(text: &str) -> Option<(ParsedDateTime, bool)> {
     }
     let (fraction, fraction_digits) = if count == 6 { cursor.fraction() } else { (0, 0) };
     let has_offset = count >= 5 && matches!(cursor.0, [b'+' | b'-', ..]);
-let offset = if count >= 5 { cursor.offset()? } else { 0 };
+    let offset = if count >= 5 { cursor.offset()? } else { 0 };
     let [year, month, day, hour, minute, second] = parts;
     if count < 3 || hour > 23 || minute > 59 || second > 59 {
         return None;
@@ -122,7 +122,8 @@ let offset = if count >= 5 { cursor.offset()? } else { 0 };
         };
     let days = days_from_civil(year as i32, month, day)?;
     let micros = i64::from(days) * MICROS_PER_DAY + clock_micros(hour, minute, second) + fraction - offset;
-    datetime_in_range(micros).then_some((ParsedDateTime { micros, has_time: count > 3, has_offset, fraction_digits }, cursor.0.is_empty()))
+    datetime_in_range(micros)
+        .then_some((ParsedDateTime { micros, has_time: count > 3, has_offset, fraction_digits }, cursor.0.is_empty()))
 }
 
 /// Reads the digits of a number as `[YY]YYMMDD[HHMMSS][.f]`, whose leading zeros it has lost.

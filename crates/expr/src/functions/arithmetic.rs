@@ -62,12 +62,14 @@ impl Expr {
         if left.ty().is_integer() && right.ty().is_integer() && operator != Divide {
             return function.node(vec![left, right], integer);
         }
+        if operator == IntegerDivide {
+            return function.node(vec![left.decimal().unrounded(), right.decimal().unrounded()], integer);
+        }
         if *left.ty() == SqlType::Double || *right.ty() == SqlType::Double {
-            let ty = if operator == IntegerDivide { integer } else { SqlType::Double };
-            return function.node(vec![left.cast(&SqlType::Double), right.cast(&SqlType::Double)], ty);
+            return function.node(vec![left.cast(&SqlType::Double), right.cast(&SqlType::Double)], SqlType::Double);
         }
         let (left, right) = (left.decimal(), right.decimal());
-        let ty = if operator == IntegerDivide { integer } else { decimal_result(operator, &left, &right) };
+        let ty = decimal_result(operator, &left, &right);
         function.node(vec![left.unrounded(), right.unrounded()], ty)
     }
 
@@ -171,7 +173,7 @@ fn multiply(call: &Call<'_>) -> Result<Value> {
 
 /// NULL, or in strict mode an error, if the divisor is zero.
 fn unless_by_zero(call: &Call<'_>, compute: impl FnOnce() -> Result<Value>) -> Result<Value> {
-    if if is_double(call) { call.double(1) == 0.0 } else { call.wide(1) == 0 } {
+    if *call.value(1) == Value::Double(0.0) || call.value(1).stored_integer() == Some(0) {
         return call.settings.tolerate(Value::Null, || Error::new(1365, "22012", "Division by 0"));
     }
     compute()
@@ -200,18 +202,20 @@ fn divide(call: &Call<'_>) -> Result<Value> {
     })
 }
 
+/// MySQL divides the decimals that doubles are written as, so 0.3e0 DIV 0.1e0 is 3.
 fn integer_divide(call: &Call<'_>) -> Result<Value> {
+    let operand = |index: usize| match call.value(index) {
+        Value::Double(number) => (Decimal::parse(&format!("{number:e}")), *number),
+        _ => (Some(call.decimal(index)), call.decimal(index).to_f64()),
+    };
     unless_by_zero(call, || {
-        if !is_double(call) {
-            return call.exact(quotient(call, false));
-        }
-        // MySQL divides the decimals that the doubles are written as, so 0.3e0 DIV 0.1e0 is 3.
-        let [dividend, divisor] = [0, 1].map(|index| Decimal::parse(&format!("{:e}", call.double(index))));
-        let exact = dividend.zip(divisor).and_then(|(dividend, divisor)| {
-            let scale = dividend.scale().max(divisor.scale());
-            dividend.rescale(scale)?.unscaled().checked_div(divisor.rescale(scale)?.unscaled())
-        });
-        call.exact(exact.or(Some((call.double(0) / call.double(1)) as i128)))
+        let ((dividend, near_dividend), (divisor, near_divisor)) = (operand(0), operand(1));
+        let Some((dividend, divisor)) = dividend.zip(divisor) else {
+            return call.exact(Some((near_dividend / near_divisor) as i128));
+        };
+        let scaled =
+            |number: Decimal, by: Decimal| i256::from_i128(number.unscaled()).checked_mul(power_of_ten(by.scale())?);
+        call.exact(scaled(dividend, divisor).and_then(|top| top.checked_div(scaled(divisor, dividend)?)?.to_i128()))
     })
 }
 

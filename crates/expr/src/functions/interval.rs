@@ -92,7 +92,7 @@ impl IntervalUnit {
         static SECONDS: Function = Function::internal("interval_seconds", |call| {
             Ok(Value::Int(call.wide(0).clamp(i64::MIN.into(), i64::MAX.into()) as i64))
         });
-        static SPAN: Function = Function::internal("interval_span", span_length).nullable();
+        static SPAN: Function = Function::internal("interval_span", span_length).tolerant();
         let position = |field: Field| Expr::literal(field as i64);
         match self.last {
             _ if self.first != self.last => {
@@ -116,8 +116,10 @@ fn span_length(call: &Call<'_>) -> Result<Value> {
         let padding = if *field == Field::Microsecond { 6_usize.saturating_sub(digits.len()) } else { 0 };
         length.checked_add(digits.parse::<i64>().ok()?.checked_mul(size * 10_i64.pow(padding as u32))?)
     });
-    let length = length.filter(|_| numbers.len() <= fields.len());
-    Ok(length.map(|length| if text.starts_with('-') { -length } else { length }).into())
+    match length.filter(|_| numbers.len() <= fields.len()) {
+        Some(length) => Ok(Value::Int(if text.starts_with('-') { -length } else { length })),
+        None => checked_datetime(None, call.settings),
+    }
 }
 
 impl Expr {

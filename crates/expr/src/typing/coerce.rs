@@ -4,15 +4,25 @@ use coppice_types::{Decimal, SqlType, Value, temporal};
 
 use super::literal::digits_before_point;
 use super::{char_length_max, common, decimal_type, is_binary_string, string_type};
+use crate::function::Function;
 use crate::functions::{json, strings};
 use crate::tree::Note;
 use crate::{Error, Expr, Op, Result};
+
+/// MySQL gives a double that a function computed 22 characters, and past them uses an exponent.
+static COMPUTED_DOUBLE_TEXT: Function = Function::internal("double_text", |call| {
+    let text = call.value(0).to_string();
+    Ok(if text.len() > 22 { format!("{:e}", call.double(0)) } else { text }.into())
+});
 
 impl Expr {
     /// This value as type `to`, which for integers and strings is wide enough: see `common_type`.
     pub fn cast(self, to: &SqlType) -> Self {
         if self.ty() == to {
             return self;
+        }
+        if to.is_text() && *self.ty() == SqlType::Double && matches!(self.op(), Op::Call(_)) {
+            return COMPUTED_DOUBLE_TEXT.node(vec![self], to.clone());
         }
         let source = match to {
             _ if to.is_numeric() && self.note == Note::NumericBytes => self.numeric(),

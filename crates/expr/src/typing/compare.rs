@@ -4,7 +4,7 @@ use coppice_types::{Decimal, SqlType, Value, convert};
 
 use super::narrow::{Narrowed, narrow};
 use super::{common_type, decimal_type, is_binary_string};
-use crate::cast::{reads_settings, to_datetime};
+use crate::cast::{date_of, reads_settings, to_datetime};
 use crate::function::Function;
 use crate::functions::{choice, json};
 use crate::tree::Note;
@@ -37,13 +37,11 @@ impl Expr {
             }
             _ if left_type.is_temporal() && right_type.is_temporal() => common_type([left_type, right_type]),
             _ if either(SqlType::is_temporal) && either(is_string) => {
-                let datetime = |operand: Self| {
-                    if is_string(operand.ty()) {
-                        operand.ordered_datetime()
-                    } else {
-                        operand.cast(&SqlType::DateTime(6))
-                    }
-                };
+                // A DATE that varies by row makes the text a date too, without its time.
+                let is_by_day = [&left, &right].iter().any(|side| *side.ty() == SqlType::Date && !side.is_constant());
+                let ty = if is_by_day { SqlType::Date } else { SqlType::DateTime(6) };
+                let datetime =
+                    |operand: Self| if is_string(operand.ty()) { operand.ordered_as(&ty) } else { operand.cast(&ty) };
                 return Ok((datetime(left), datetime(right)));
             }
             _ if left_type.is_integer() && right_type.is_integer() => common_type([left_type, right_type]),
@@ -115,13 +113,23 @@ impl Expr {
         })
     }
 
-    /// Text as a datetime to compare. What is none comes before all that are, as MySQL's zero date does.
-    fn ordered_datetime(self) -> Self {
-        static ORDERED: Function = Function::internal("ordered_datetime", |call| {
-            Ok(Value::DateTime(to_datetime(call.value(0), call.settings)?.unwrap_or(i64::MIN)))
+    /// Text as a date or datetime to compare. What is none comes before all that are, as MySQL's zero date does.
+    fn ordered_as(self, ty: &SqlType) -> Self {
+        static ORDERED: Function = Function::internal("ordered_date", |call| {
+            let micros = to_datetime(call.value(0), call.settings)?.unwrap_or(i64::MIN);
+            Ok(if *call.ty() == SqlType::Date { date_of(micros) } else { Value::DateTime(micros) })
         })
         .tolerant();
-        ORDERED.node(vec![self], SqlType::DateTime(6))
+        ORDERED.node(vec![self], ty.clone())
+    }
+
+    /// BETWEEN and IN keep the time of a text that they compare with a DATE.
+    fn timed_for(self, other: &Self) -> Self {
+        if *self.ty() == SqlType::Date && other.ty().is_text() && !other.is_constant() {
+            self.cast(&SqlType::DateTime(0))
+        } else {
+            self
+        }
     }
 
     /// Text as a datetime. A literal that is none is refused, since it could match no row.
@@ -194,16 +202,18 @@ impl Expr {
         let has = |test: fn(&SqlType) -> bool| operands.iter().any(|operand| test(operand.ty()));
         let is_numeric = operands[0].ty().is_text() && has(SqlType::is_numeric) && !has(SqlType::is_temporal);
         let [tested, low, high] = operands;
+        // A YEAR gives a century to the bounds that it is tested against, but not to a value that it bounds.
+        let [low, high] = [low, high].map(|bound| if *bound.ty() == SqlType::Year { bound.integer() } else { bound });
         let tested = if is_numeric { tested.numeric() } else { tested };
-        let at_least = Self::compare(Comparison::GtEq, tested.clone(), low)?;
-        Ok(Self::and([at_least, Self::compare(Comparison::LtEq, tested, high)?]))
+        let at_least = Self::compare(Comparison::GtEq, tested.clone().timed_for(&low), low)?;
+        Ok(Self::and([at_least, Self::compare(Comparison::LtEq, tested.timed_for(&high), high)?]))
     }
 
     /// Each item is compared as `=` would compare it, so items of several kinds give an OR of lists.
     pub fn in_list(self, items: Vec<Self>) -> Result<Self> {
         let mut lists: Vec<Vec<Self>> = Vec::new();
         for item in items {
-            let (mut sought, mut item) = Self::comparable(self.clone(), item)?;
+            let (mut sought, mut item) = Self::comparable(self.clone().timed_for(&item), item)?;
             if let Some(source) = sought.before_exact_cast()
                 && let Some(narrowed) = item.narrowed_item(source.ty())
             {
