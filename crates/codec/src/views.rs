@@ -1,17 +1,19 @@
 //! Decodes text pages to Arrow views. Plain pages are shared as they are; FSST pages expand into one buffer.
 
 use std::hint::select_unpredictable;
+use std::sync::LazyLock;
 
 use arrow_buffer::{Buffer, NullBuffer};
 use coppice_simd::append_mapped;
 
-use crate::Page;
 use crate::error::{CodecError, Result, ensure};
 use crate::fsst::SymbolTable;
 use crate::input::load_padded;
-use crate::page::{Text, TextPage};
+use crate::lanes::Scale;
+use crate::page::{NumberPage, Text, TextPage};
 use crate::selection::Picked;
 use crate::stream::StreamRead;
+use crate::{LARGE_VALUE_BYTES, Page};
 
 /// Arrow keeps a value up to this long inside its view.
 pub(crate) const INLINE_BYTES: usize = 12;
@@ -41,6 +43,18 @@ pub(crate) fn read_views(read: StreamRead, symbols: Option<&SymbolTable>, utf8: 
     })?;
     builder.close_own();
     Ok(Views { views: builder.views, buffers: builder.buffers, nulls })
+}
+
+/// Strings of zero bytes that are as long as the stored ones.
+pub(crate) fn read_blanks(read: StreamRead, symbols: Option<&SymbolTable>) -> Result<Views> {
+    /// `TextPage::parse` lets no longer value through.
+    static ZEROS: LazyLock<Buffer> = LazyLock::new(|| Buffer::from_vec(vec![0_u8; 2 * LARGE_VALUE_BYTES]));
+    let mut views = Vec::with_capacity(read.room());
+    let nulls = read.visit(|_, page, picked| {
+        // A view of zeros at the start of the first buffer is just its length.
+        NumberPage::Packed(TextPage::parse(page, symbols)?.lengths).decode(picked, Scale::identity(), &mut views)
+    })?;
+    Ok(Views { views, buffers: vec![ZEROS.clone()], nulls })
 }
 
 /// The view of a value that fills buffer `index`.

@@ -64,6 +64,11 @@ impl<S: PageSource> ColumnReader<S> {
         Ok(output.array(values))
     }
 
+    /// From now on strings may have any bytes, so long as they have the right lengths, which saves decoding them.
+    pub fn want_only_lengths(&mut self) {
+        self.output.blanks_strings = true;
+    }
+
     /// Holds every page that it fetches, rather than only those at and after the last read.
     pub fn keep_pages(&mut self) {
         self.keeps_pages = true;

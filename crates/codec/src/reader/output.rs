@@ -14,12 +14,13 @@ use crate::lanes::{Lane, with_lane};
 use crate::layout::{BAD_CODE, BAD_WIDE_INTEGER, Class, ColumnLayout};
 use crate::numbers::Domain;
 use crate::stream::StreamRead;
-use crate::views::{Views, read_views, view_of_large};
+use crate::views::{Views, read_blanks, read_views, view_of_large};
 
 /// An Arrow type that a column is known to be readable as.
 pub(super) struct Output {
     data_type: DataType,
     lane_bytes: usize,
+    pub blanks_strings: bool,
 }
 
 /// The parts of an array of an [`Output`]'s type. Invariant: views are valid for `buffers` and for the type.
@@ -58,7 +59,7 @@ impl Output {
                 return Err(CodecError::DoesNotFit { value, wanted: data_type });
             }
         }
-        Ok(Self { data_type, lane_bytes })
+        Ok(Self { data_type, lane_bytes, blanks_strings: false })
     }
 
     fn is_utf8(&self) -> bool {
@@ -96,7 +97,10 @@ impl Output {
                 Ok(Values::plain((integers, nulls)))
             }
             Class::Bytes => {
-                let Views { views, buffers, nulls } = read_views(read, layout.symbols.as_deref(), self.is_utf8())?;
+                let Views { views, buffers, nulls } = match self.blanks_strings {
+                    true => read_blanks(read, layout.symbols.as_deref())?,
+                    false => read_views(read, layout.symbols.as_deref(), self.is_utf8())?,
+                };
                 Ok(Values { lanes: Buffer::from_vec(views), buffers: buffers.into(), nulls })
             }
         }

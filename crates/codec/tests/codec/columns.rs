@@ -42,6 +42,15 @@ fn check(array: &dyn Array, rng: &mut SmallRng, label: &str) {
     if let Some(passing) = reader.filter_distinct(rows, &test).unwrap() {
         assert!(passing.iter().eq(model.iter().map(passes)), "{label}: filter");
     }
+    if array.data_type().primitive_width().is_none() {
+        let (mut reader, selection) = (stored.reader(&DataType::BinaryView).unwrap(), random_bits(rng, rows));
+        reader.want_only_lengths();
+        let blanks = reader.read(0..rows, Some(&selection)).unwrap();
+        blanks.to_data().validate_full().unwrap();
+        let length = |value: &Value| if let Value::Bytes(bytes) = value { Some(bytes.len()) } else { None };
+        let expected = selection.set_indices().map(|row| length(&model[row]));
+        assert!(values_of(&blanks).iter().map(length).eq(expected), "{label}: lengths");
+    }
     let mut reader = stored.reader(array.data_type()).unwrap();
     for _ in 0..4 {
         let start = rng.random_range(0..=rows);

@@ -39,6 +39,8 @@ pub(super) struct Lowering {
     pub shared: Vec<Arc<[RecordBatch]>>,
     /// The values of the constant subqueries that have run.
     pub parameters: Vec<Value>,
+    /// The columns of which only the lengths are needed.
+    pub measured: IdSet,
 }
 
 #[derive(Clone, Default)]
@@ -122,7 +124,7 @@ pub(super) fn narrowed(layout: &[usize], wanted: &IdSet) -> (Vec<usize>, Vec<usi
 
 impl Lowering {
     pub fn new(slots: Vec<TableSlot>, tables: Vec<TableData>, estimator: Estimator, settings: Settings) -> Self {
-        Self { slots, tables, estimator, settings, shared: Vec::new(), parameters: Vec::new() }
+        Self { slots, tables, estimator, settings, shared: Vec::new(), parameters: Vec::new(), measured: IdSet::new() }
     }
 
     /// Operators that give exactly the plan's columns.

@@ -8,6 +8,7 @@ mod aggregate;
 mod conditions;
 mod expression;
 mod join;
+mod lengths;
 mod lower;
 mod memory;
 mod scan;

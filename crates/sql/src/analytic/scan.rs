@@ -58,9 +58,11 @@ impl Columns {
     }
 
     /// Even a part that gives no rows is a chance to stop the query.
-    fn read_part(&self, scan: &Scan, part: usize) -> Batches {
-        let pause = stream::once(tokio::task::coop::consume_budget()).filter_map(|()| ready(None));
-        self.stream(scan.read_part(part)).chain(pause).boxed()
+    fn read_part(&self, scan: &Arc<Scan>, part: usize) -> Batches {
+        let (columns, scan) = (self.clone(), scan.clone());
+        stream::once(tokio::task::coop::consume_budget())
+            .flat_map(move |()| columns.stream(scan.read_part(part)))
+            .boxed()
     }
 }
 
@@ -166,7 +168,9 @@ impl Lowering {
         let is_reversed = wanted.filters.iter().any(|filter| filter.wants_greatest() && position(filter.column) == key);
         let field = |id: usize| &scan.columns[position_of(id, &all.layout)];
         filters.extend(wanted.filters.iter().map(|filter| filter.at(position(filter.column), field(filter.column))));
-        let opened = Arc::new(table.scan(&columns.positions, filters).map_err(carried)?);
+        let measured: Vec<_> = self.measured.intersection(&scan.ids()).map(|id| position(*id)).collect();
+        let opened =
+            Arc::new(table.scan(&columns.positions, filters).map_err(carried)?.wanting_only_lengths(&measured));
         let (next_part, is_ordered) = (Arc::new(AtomicUsize::new(0)), wanted.is_ordered);
         let input =
             self.leaf(slot, &details, columns, if is_ordered { 1 } else { partitions_for(rows) }, move |columns| {

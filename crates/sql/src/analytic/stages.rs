@@ -16,6 +16,7 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt};
 
+use super::lengths::only_measured;
 use super::lower::Lowering;
 use super::{Options, carried};
 
@@ -49,8 +50,9 @@ pub(super) struct Stages {
 impl Stages {
     pub fn new(query: BoundQuery, tables: Vec<TableData>, options: Options) -> Result<(Self, BoundQuery)> {
         let context = Context::new(options.settings, &[]);
-        let Specialized { query, constants, estimator } = specialize(query, &tables, &context).map_err(carried)?;
-        let lowering = Lowering::new(query.tables.clone(), tables, estimator, options.settings);
+        let Specialized { mut query, constants, estimator } = specialize(query, &tables, &context).map_err(carried)?;
+        let mut lowering = Lowering::new(query.tables.clone(), tables, estimator, options.settings);
+        lowering.measured = only_measured(query.plans_mut().map(|plan| &*plan).chain(&constants));
         Ok((
             Self {
                 lowering,

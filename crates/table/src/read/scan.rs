@@ -27,6 +27,8 @@ pub struct Scan {
     /// Which of `fields` each returned column is.
     returned: Arc<[usize]>,
     filters: Filters,
+    /// Which of `fields` are wanted only for their lengths.
+    measured: Vec<usize>,
 }
 
 impl Scan {
@@ -41,7 +43,21 @@ impl Scan {
         };
         let filters = filters.iter().map(|filter| Filter::new(filter.clone(), places(filter.positions())));
         let filters = Filters::new(filters.collect(), parts.len());
-        Self { fields: tree.shape.fields_at(&read), returned: places(positions).into(), tree, parts, filters }
+        Self {
+            fields: tree.shape.fields_at(&read),
+            returned: places(positions).into(),
+            tree,
+            parts,
+            filters,
+            measured: Vec::new(),
+        }
+    }
+
+    /// Lets the strings at `positions` have any bytes, for the filters too, so long as they have the right lengths.
+    pub fn wanting_only_lengths(mut self, positions: &[usize]) -> Self {
+        let ids = positions.iter().map(|position| self.tree.shape.fields[*position].id);
+        self.measured = ids.filter_map(|id| self.fields.iter().position(|field| field.id == id)).collect();
+        self
     }
 
     pub fn part_count(&self) -> usize {
@@ -73,6 +89,7 @@ impl Scan {
             }
         }
         (scan.rows, scan.readers) = (0..slice.group.row_count, readers(&slice.group, &self.fields)?);
+        self.measured.iter().for_each(|field| scan.readers[*field].want_only_lengths());
         for reader in undecided.iter().flat_map(|index| &self.filters.all[*index].readers) {
             scan.readers[*reader].keep_pages();
         }

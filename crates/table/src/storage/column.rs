@@ -222,6 +222,13 @@ impl FieldReader {
         }
     }
 
+    /// Its strings may then have any bytes, so long as they have the right lengths.
+    pub fn want_only_lengths(&mut self) {
+        if let Source::Stored { reader, conversion: None, .. } = &mut self.0 {
+            reader.want_only_lengths();
+        }
+    }
+
     /// For a field that will be read more than once.
     pub fn keep_pages(&mut self) {
         if let Source::Stored { reader, .. } = &mut self.0 {
