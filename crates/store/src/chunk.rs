@@ -65,7 +65,20 @@ impl Chunk {
     pub fn cached_page(&self, index: usize) -> Result<Page> {
         let record = self.record()?;
         let hash = record.identity.page_hashes.get(index).ok_or_else(|| self.damaged("it lacks a page"))?;
-        page_cache::get_or_read(hash, || Ok(record.pages(index..index + 1, None)?.remove(0)))
+        let read = || Ok(page_cache::keep(hash, record.pages(index..index + 1, None)?.remove(0)));
+        page_cache::get(hash).map_or_else(read, Ok)
+    }
+
+    /// As `pages`, through the cache.
+    pub fn cached_pages(&self, range: Range<usize>, tuner: Option<&Tuner>) -> Result<Vec<Page>> {
+        let record = self.record()?;
+        let hashes = record.identity.page_hashes.get(range.clone()).ok_or_else(|| self.damaged("it lacks a page"))?;
+        let mut pages: Vec<_> = hashes.iter().map_while(page_cache::get).collect();
+        if pages.len() < hashes.len() {
+            let read = record.pages(range.start + pages.len()..range.end, tuner)?;
+            pages.extend(hashes[pages.len()..].iter().zip(read).map(|(hash, page)| page_cache::keep(hash, page)));
+        }
+        Ok(pages)
     }
 
     /// The bytes that it takes on disk, without its children.

@@ -8,7 +8,6 @@ use coppice_codec::Page;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::Result;
 use crate::record::PageHash;
 
 const CAPACITY_BYTES: usize = 320 << 20;
@@ -26,19 +25,24 @@ struct Shard {
     bytes: usize,
 }
 
-pub(crate) fn get_or_read(hash: &PageHash, read: impl FnOnce() -> Result<Page>) -> Result<Page> {
-    let shard = &SHARDS[usize::from(hash[0]) % SHARD_COUNT];
-    if let Some((page, used_again)) = shard.lock().pages.get_mut(hash) {
+fn shard_of(hash: &PageHash) -> &'static Mutex<Shard> {
+    &SHARDS[usize::from(hash[0]) % SHARD_COUNT]
+}
+
+pub(crate) fn get(hash: &PageHash) -> Option<Page> {
+    shard_of(hash).lock().pages.get_mut(hash).map(|(page, used_again)| {
         *used_again = true;
-        return Ok(page.clone());
-    }
-    let mut page = read()?;
+        page.clone()
+    })
+}
+
+pub(crate) fn keep(hash: &PageHash, mut page: Page) -> Page {
     // A slice of a larger buffer would keep all of it alive.
     if page.capacity() > page.len() + 1024 {
         page = Page::from(page.to_vec());
     }
-    shard.lock().insert(*hash, page.clone());
-    Ok(page)
+    shard_of(hash).lock().insert(*hash, page.clone());
+    page
 }
 
 impl Shard {

@@ -14,11 +14,13 @@ pub(crate) struct Field {
     /// The value in row groups that lack the field.
     pub fill: Value,
     pub tuner: Arc<Tuner>,
+    /// Whether a column that has been read before is now read through the page cache.
+    pub is_cached: bool,
 }
 
 impl Field {
     pub fn new(id: ColumnId, ty: SqlType, fill: Value) -> Self {
-        Self { id, ty, fill, tuner: Arc::default() }
+        Self { id, ty, fill, tuner: Arc::default(), is_cached: false }
     }
 
     pub fn of(column: &Column) -> Self {

@@ -284,7 +284,7 @@ impl Table {
     }
 
     pub fn scan(&self, positions: &[usize], filters: Vec<Arc<dyn ScanFilter>>) -> Result<Scan> {
-        Ok(Scan::new(self.flushed_rows()?.clone(), positions, filters))
+        Scan::new(self.flushed_rows()?.clone(), positions, filters)
     }
 
     pub fn statistics(&self, position: usize) -> Result<Statistics> {

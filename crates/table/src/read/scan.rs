@@ -18,6 +18,10 @@ pub enum Verdict {
     AllRows,
 }
 
+/// A scan reads its smallest columns through the page cache, up to this many bytes: a part of the cache, so that it
+/// neither evicts its own pages nor all of everyone else's.
+const CACHED_BYTES_MAX: u64 = 128 << 20;
+
 /// The parts are row groups, which can be read in any order on any thread.
 pub struct Scan {
     tree: Tree,
@@ -32,7 +36,7 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub(crate) fn new(tree: Tree, positions: &[usize], filters: Vec<Arc<dyn ScanFilter>>) -> Self {
+    pub(crate) fn new(tree: Tree, positions: &[usize], filters: Vec<Arc<dyn ScanFilter>>) -> Result<Self> {
         let mut parts: Vec<_> = tree.parts().cloned().collect();
         parts.sort_by(|left, right| left.group.first_key.cmp(&right.group.first_key));
         let mut read: Vec<_> = filters.iter().flat_map(|filter| filter.positions()).chain(positions).copied().collect();
@@ -43,14 +47,9 @@ impl Scan {
         };
         let filters = filters.iter().map(|filter| Filter::new(filter.clone(), places(filter.positions())));
         let filters = Filters::new(filters.collect(), parts.len());
-        Self {
-            fields: tree.shape.fields_at(&read),
-            returned: places(positions).into(),
-            tree,
-            parts,
-            filters,
-            measured: Vec::new(),
-        }
+        let mut fields = tree.shape.fields_at(&read);
+        choose_cached(&mut fields, &parts, tree.stored_row_count())?;
+        Ok(Self { fields, returned: places(positions).into(), tree, parts, filters, measured: Vec::new() })
     }
 
     /// Lets the strings at `positions` have any bytes, for the filters too, so long as they have the right lengths.
@@ -96,6 +95,23 @@ impl Scan {
         scan.selection = self.filters.run(undecided, &mut scan.readers, slice.selection, scan.rows.len())?;
         Ok(scan)
     }
+}
+
+/// Judges the columns' sizes by the largest part.
+fn choose_cached(fields: &mut [Field], parts: &[Part], row_count: u64) -> Result<()> {
+    let Some(sample) = parts.iter().map(|part| &part.group).max_by_key(|group| group.row_count) else { return Ok(()) };
+    let mut sized = Vec::new();
+    for field in fields {
+        let bytes = sample.column(field.id)?.map_or(0, |column| column.encoded_bytes);
+        sized.push((bytes.saturating_mul(row_count.div_ceil(sample.row_count as u64)), field));
+    }
+    sized.sort_by_key(|(bytes, _)| *bytes);
+    let mut total: u64 = 0;
+    for (bytes, field) in sized {
+        total = total.saturating_add(bytes);
+        field.is_cached = total <= CACHED_BYTES_MAX;
+    }
+    Ok(())
 }
 
 pub(super) fn readers(group: &Group, fields: &[Field]) -> Result<Vec<FieldReader>> {

@@ -39,6 +39,7 @@ enum Data {
 struct Pages<'a> {
     data: std::borrow::Cow<'a, Data>,
     tuner: Option<Arc<Tuner>>,
+    is_cached: bool,
 }
 
 fn from_store(error: coppice_store::Error) -> CodecError {
@@ -53,6 +54,9 @@ impl PageSource for Pages<'_> {
     fn pages(&self, range: Range<usize>) -> Result<Vec<Page>, CodecError> {
         match self.data.as_ref() {
             Data::Inline { pages, .. } => pages.get(range).map(<[Page]>::to_vec).ok_or_else(missing_page),
+            Data::Chunk(chunk) if self.is_cached => {
+                chunk.cached_pages(range, self.tuner.as_deref()).map_err(from_store)
+            }
             Data::Chunk(chunk) => chunk.pages(range, self.tuner.as_deref()).map_err(from_store),
         }
     }
@@ -60,7 +64,7 @@ impl PageSource for Pages<'_> {
     fn page(&self, index: usize) -> Result<Page, CodecError> {
         match self.data.as_ref() {
             Data::Inline { pages, .. } => pages.get(index).cloned().ok_or_else(missing_page),
-            Data::Chunk(chunk) if self.tuner.is_none() => chunk.cached_page(index).map_err(from_store),
+            Data::Chunk(chunk) if self.is_cached => chunk.cached_page(index).map_err(from_store),
             Data::Chunk(_) => Ok(self.pages(index..index + 1)?.remove(0)),
         }
     }
@@ -145,7 +149,7 @@ impl StoredColumn {
 
     #[inline]
     fn with_raw<R>(&self, row: usize, group: &Chunk, take: impl FnOnce(RawValue) -> R) -> Result<R> {
-        let pages = Pages { data: std::borrow::Cow::Borrowed(&self.data), tuner: None };
+        let pages = Pages { data: std::borrow::Cow::Borrowed(&self.data), tuner: None, is_cached: true };
         self.layout().and_then(|layout| layout.value(&pages, row, take)).map_err(|error| blame(error, self.home(group)))
     }
 
@@ -178,7 +182,10 @@ impl StoredColumn {
     pub fn reader(&self, field: &Field, group: &Chunk) -> Result<FieldReader> {
         let conversion = (!stored_alike(&self.ty, &field.ty)).then(|| (self.ty.clone(), field.ty.clone()));
         let data_type = conversion.as_ref().map_or(&field.ty, |(stored, _)| stored).arrow();
-        let pages = Pages { data: std::borrow::Cow::Owned(self.data.clone()), tuner: Some(field.tuner.clone()) };
+        // A process that scans only once would pay for filling the cache and gain nothing.
+        let is_cached = field.is_cached && self.layout.get().is_some();
+        let pages =
+            Pages { data: std::borrow::Cow::Owned(self.data.clone()), tuner: Some(field.tuner.clone()), is_cached };
         let home = self.home(group).clone();
         let reader = self.layout().and_then(|layout| ColumnReader::new(layout.clone(), pages, data_type));
         let reader = Box::new(reader.map_err(|error| blame(error, &home))?);
@@ -196,7 +203,7 @@ fn misfit(error: ConvertError, home: &Chunk) -> Error {
     home.damaged(error).into()
 }
 
-/// Reads one field of one row group, past the page cache.
+/// Reads one field of one row group.
 pub(crate) struct FieldReader(Source);
 
 enum Source {
