@@ -1,3 +1,4 @@
 mod model;
+mod scan;
 mod sharing;
 mod support;
