@@ -23,6 +23,10 @@ impl Host for Owner {
         Ok(coppice_sql::rows_breaking_check(schema, sql, rows)?)
     }
 
+    fn generate(&self, schema: &Schema, rows: &mut Batch) -> Result<(), BoxError> {
+        Ok(coppice_sql::compute_generated(schema, rows)?)
+    }
+
     fn allows_conflicts(&self) -> bool {
         true
     }

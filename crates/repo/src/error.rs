@@ -33,7 +33,7 @@ pub enum Error {
     TableIsReferenced { table: String, child: String, constraint: String },
     #[error("foreign key cascades go deeper than {0} levels")]
     CascadeTooDeep(usize),
-    /// The host could not evaluate a CHECK.
+    /// The host could not evaluate a CHECK or a generated column.
     #[error(transparent)]
     Check(Arc<dyn std::error::Error + Send + Sync>),
 

@@ -9,6 +9,11 @@ pub trait Host: Send + Sync {
     /// Which of `rows`, whose first columns are the schema's, make the CHECK expression `sql` false.
     fn check(&self, schema: &Schema, sql: &str, rows: &Batch) -> Result<BooleanBuffer, BoxError>;
 
+    /// Computes the generated columns of `rows`, whose first columns are the schema's.
+    fn generate(&self, _schema: &Schema, _rows: &mut Batch) -> Result<(), BoxError> {
+        Err("nothing here can compute a generated column".into())
+    }
+
     /// Runs something that waits for a lock or the disk.
     fn block(&self, wait: &mut dyn FnMut()) {
         wait();

@@ -11,6 +11,7 @@ mod delta;
 mod draft;
 mod error;
 mod format;
+mod generated;
 mod graph;
 mod history;
 mod host;

@@ -10,6 +10,7 @@ use coppice_types::{SqlType, Value};
 
 use crate::constraints::Audit;
 use crate::delta::paired_names;
+use crate::generated::regenerate;
 use crate::graph::merge_bases;
 use crate::root::Slot;
 use crate::{Commit, Error, Host, Result, Root, Rule, Violation};
@@ -80,6 +81,12 @@ pub(crate) fn merge_roots(
     writer: &ChunkWriter,
 ) -> Result<MergedRoot> {
     let MergedRoot { mut root, mut unresolved } = merge_tables(base, ours, theirs, writer)?;
+    for name in root.names_stored_apart(ours) {
+        let earlier = ours.counterpart(&name, &root).filter(|_| !root.stores_alike(theirs, &name));
+        if let Some(earlier) = earlier.map(|name| ours.existing_table(name)).transpose()? {
+            root.set_table(&name, Some(regenerate(root.existing_table(&name)?, &earlier, host, writer)?));
+        }
+    }
     let merged = root.clone();
     for (name, slot) in merged.tables.iter().filter(|(name, _)| !unresolved.schema_clashes.contains_key(*name)) {
         // A side keeps its own constraints, so the merged table is checked against the side that it is nearer to.

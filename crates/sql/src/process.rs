@@ -167,6 +167,10 @@ impl Host for Process {
     fn check(&self, schema: &Schema, sql: &str, rows: &Batch) -> Result<BooleanBuffer, BoxError> {
         Ok(rows_breaking_check(schema, sql, rows)?)
     }
+
+    fn generate(&self, schema: &Schema, rows: &mut Batch) -> Result<(), BoxError> {
+        Ok(compute_generated(schema, rows)?)
+    }
 }
 
 /// Which of `rows`, which have all of the schema's columns, make the condition of a CHECK false.
@@ -174,6 +178,17 @@ pub fn rows_breaking_check(schema: &Schema, sql: &str, rows: &Batch) -> Result<B
     let is_broken = crate::session::bind_stored_expr("", schema, sql)?.is_truth(false);
     let context = Context::new(Settings::starting_now(TimeZone::default(), true), &[]);
     Ok(is_broken.eval_arrays(&rows.columns, rows.row_count, &context)?.as_boolean().values().clone())
+}
+
+/// Fills in the generated columns of `rows`, which have all of the schema's columns.
+pub fn compute_generated(schema: &Schema, rows: &mut Batch) -> Result<()> {
+    let context = Context::new(Settings::starting_now(TimeZone::default(), true), &[]);
+    for (position, column) in schema.columns.iter().enumerate() {
+        let Some(generated) = &column.generated else { continue };
+        let value = crate::session::bind_stored_expr("", schema, &generated.sql)?.assigned_to(&column.name, &column.ty);
+        rows.columns[position] = value.eval_arrays(&rows.columns, rows.row_count, &context)?;
+    }
+    Ok(())
 }
 
 /// Stops a session's statements from another thread.

@@ -3,6 +3,7 @@
 use coppice_table::{Conflict, Resolution};
 
 use crate::constraints::Audit;
+use crate::generated::regenerate;
 use crate::{Draft, Error, Host, Result, Root, Snapshot, Unresolved, Violation};
 
 impl Snapshot {
@@ -33,7 +34,8 @@ impl Draft {
             let ours = self.working_root()?.existing_table(&name)?;
             if let Some(conflicts) = unresolved.conflicts.get(&name) {
                 let mut set = self.working_set()?.clone();
-                set.root.set_table(&name, Some(conflicts.resolve(&ours, resolution, &self.writer)?));
+                let resolved = conflicts.resolve(&ours, resolution, &self.writer)?;
+                set.root.set_table(&name, Some(regenerate(resolved, &ours, &*self.host, &self.writer)?));
                 self.set_working_set(set);
                 self.dismiss_conflicts(&name, &conflicts.rows)?;
             }

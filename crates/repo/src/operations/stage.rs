@@ -154,6 +154,7 @@ impl Draft {
         if target != self.head()? && self.protection(&self.branch)?.is_some() {
             return Err(Error::BranchProtected(self.branch.clone()));
         }
+        self.check_may_merge(&self.branch)?;
         let root = target.root()?;
         if mode == ResetMode::Hard {
             let merged_in = set.change_index().operation.take().map(|operation| operation.touched).unwrap_or_default();

@@ -65,7 +65,8 @@ pub(super) fn with_columns_of(from: &Table, new: &Schema) -> Result<Table> {
     let old = from.schema();
     let kept = |column: &Column| match old.counterpart(column, new) {
         Some(position) => Column { name: column.name.clone(), ..old.columns[position].clone() },
-        None => column.clone(),
+        // Under its own id it would show what the rows held before it was dropped.
+        None => Column { fill: column.fill.clone(), ..Column::new(&column.name, column.ty.clone()) },
     };
     let columns = new.columns.iter().map(kept).collect();
     let schema = Schema { columns, primary_key: old.primary_key.clone(), ..Schema::default() };

@@ -1,4 +1,5 @@
 mod crashes;
+mod histories;
 mod simulated_disk;
 mod support;
 mod transactions;

@@ -3,3 +3,4 @@ mod concurrency;
 mod paths;
 mod queries;
 mod support;
+mod versioning;

@@ -1,13 +1,13 @@
 //! A table's open conflicts: showing the three versions of each row, and settling them.
 
 use coppice_store::{Chunk, ChunkWriter, Decoder, Encoder};
-use coppice_types::{Value, key};
+use coppice_types::{SqlType, Value, key};
 
-use super::view_as;
+use super::{json, view_as};
 use crate::format::kind;
 use crate::multiset::{find_copies, hash_rows};
 use crate::storage::Tree;
-use crate::{Batch, Result, Row, Table};
+use crate::{Batch, Result, Row, Schema, Table};
 
 /// Names a conflicted row: by its key, or in a keyless table by a byte for the version (0 base, 1 theirs) and
 /// the key of one copy there.
@@ -116,12 +116,13 @@ impl Conflicts {
             }
             let key = &our_keys[0];
             let our_row = ours.get_row(key)?;
-            let settled = match (resolution, &our_row, read(&theirs, key)?) {
+            let their_row = read(&theirs, key)?.map(|row| with_our_own_columns(row, our_row.as_ref(), &theirs));
+            let settled = match (resolution, &our_row, their_row) {
                 (Resolution::OurCells | Resolution::TheirCells, Some(our_row), Some(their_row)) => {
-                    Some(merge_cells(read(&base, key)?, our_row, their_row, resolution))
+                    Some(merge_cells(read(&base, key)?, our_row, their_row, ours.schema(), resolution))
                 }
                 (Resolution::OurCells, ..) => continue,
-                (_, _, their_row) => their_row.map(|row| with_our_own_columns(row, our_row.as_ref(), &theirs)),
+                (_, _, their_row) => their_row,
             };
             table.write_row(our_row.as_ref(), settled.map(Row::from));
         }
@@ -170,9 +171,19 @@ fn with_our_own_columns(mut their_row: Vec<Value>, our_row: Option<&Row>, theirs
     their_row
 }
 
-fn merge_cells(base: Option<Vec<Value>>, ours: &Row, theirs: Vec<Value>, resolution: Resolution) -> Vec<Value> {
+fn merge_cells(
+    base: Option<Vec<Value>>,
+    ours: &Row,
+    theirs: Vec<Value>,
+    schema: &Schema,
+    resolution: Resolution,
+) -> Vec<Value> {
     let cell = |(position, theirs): (usize, Value)| {
         let (base, ours) = (base.as_ref().map(|base| &base[position]), &ours[position]);
+        let document = base.filter(|_| schema.columns[position].ty == SqlType::Json);
+        if let Some(merged) = document.and_then(|base| json::merge_cells(base, ours, &theirs)) {
+            return merged;
+        }
         let takes_theirs = base == Some(ours) || (base != Some(&theirs) && resolution == Resolution::TheirCells);
         if takes_theirs { theirs } else { ours.clone() }
     };

@@ -14,7 +14,7 @@ use crate::keys::Keys;
 use crate::read::{Locator, read_slices};
 use crate::storage::{GROUP_ROWS_MAX, Group, Kills, Run, Slice, Tree};
 use crate::write::{Editor, windows};
-use crate::{Diff, Result, Table};
+use crate::{Diff, Result, Schema, Table};
 
 /// The keys of the rows in which `side` changed one of `columns`, given by their positions in the two.
 pub(super) fn edits_in_columns(base: &Table, side: &Table, columns: &[(usize, usize)]) -> Result<Vec<Vec<u8>>> {
@@ -37,6 +37,7 @@ pub(super) fn edits_in_columns(base: &Table, side: &Table, columns: &[(usize, us
 /// `conflicts` starts with the keys that are known to conflict.
 pub(super) fn merge(
     versions: &Versions,
+    schema: &Schema,
     mut conflicts: BTreeSet<Vec<u8>>,
     writer: &ChunkWriter,
 ) -> Result<(Tree, Vec<Conflict>)> {
@@ -51,7 +52,7 @@ pub(super) fn merge(
         Ok(KeyedBatch { keys: batch.keys, columns: [batch.from, batch.to, flags.into()].concat() })
     }));
     for window in windows(changes, &versions.ours) {
-        merge_window(window?, &versions.ours, &mut editor, &mut conflicts)?;
+        merge_window(window?, &versions.ours, schema, &mut editor, &mut conflicts)?;
     }
     let merged = editor.finish()?;
     let mut runs = merged.run_list();
@@ -105,7 +106,13 @@ fn take_new_groups(diff: &mut Diff, versions: &Versions) -> Result<Vec<Vec<Slice
     Ok(adopted)
 }
 
-fn merge_window(window: KeyedBatch, tree: &Tree, editor: &mut Editor, conflicts: &mut BTreeSet<Vec<u8>>) -> Result<()> {
+fn merge_window(
+    window: KeyedBatch,
+    tree: &Tree,
+    schema: &Schema,
+    editor: &mut Editor,
+    conflicts: &mut BTreeSet<Vec<u8>>,
+) -> Result<()> {
     use arrow_array::cast::AsArray;
     let (fields, row_count) = (&tree.shape.fields, window.len());
     let (base, theirs) = (&window.columns[..fields.len()], &window.columns[fields.len()..]);
@@ -116,17 +123,23 @@ fn merge_window(window: KeyedBatch, tree: &Tree, editor: &mut Editor, conflicts:
     let in_all = &(in_base & in_theirs) & in_ours;
 
     let (mut we_changed, mut we_differ, mut clashing, mut cells) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut they_changed = Vec::new();
     for (position, field) in fields.iter().enumerate() {
         let (base, ours, mut theirs) = (&base[position], &ours[position], theirs[position].clone());
         let (ours_changed, differs) = (differences(base, ours)?, differences(ours, &theirs)?);
-        let taken = &(&differences(base, &theirs)? & &differs) & &in_all;
+        let theirs_changed = differences(base, &theirs)?;
+        let taken = &(&theirs_changed & &differs) & &in_all;
         let mut clash = &taken & &ours_changed;
         if field.ty == SqlType::Json && clash.count_set_bits() > 0 {
             (theirs, clash) = merge_documents([base, ours, &theirs], &clash);
         }
-        we_changed.push(ours_changed);
-        we_differ.push(differs);
-        clashing.push(clash);
+        // A generated value is nobody's edit. The caller computes it again.
+        if schema.columns[position].generated.is_none() {
+            we_changed.push(ours_changed);
+            they_changed.push(theirs_changed);
+            we_differ.push(differs);
+            clashing.push(clash);
+        }
         cells.push((position, theirs, taken));
     }
     let (we_changed, we_differ) = (union(&we_changed, row_count), union(&we_differ, row_count));
@@ -135,7 +148,7 @@ fn merge_window(window: KeyedBatch, tree: &Tree, editor: &mut Editor, conflicts:
         union(&clashing, row_count),
         &(&they_added & in_ours) & &we_differ,
         &(&they_removed & in_ours) & &we_changed,
-        &(in_base & in_theirs) & &!in_ours,
+        &(&(in_base & in_theirs) & &!in_ours) & &union(&they_changed, row_count),
         BooleanBuffer::collect_bool(row_count, |row| conflicts.contains(window.keys.get(row))),
     ];
     let clean = !&union(&conflicted, row_count);

@@ -16,7 +16,7 @@ pub use schema::SchemaConflict;
 
 use crate::shape::{Field, Shape};
 use crate::storage::Tree;
-use crate::{ColumnId, Diff, Result, Schema, Table};
+use crate::{ColumnId, Diff, Error, Result, Schema, Table};
 
 pub struct MergedTable {
     pub table: Table,
@@ -54,6 +54,15 @@ pub fn merge(
             ))));
         }
     }
+    let retyped = merged.retyped_base(base.schema(), [ours.schema(), theirs.schema()]);
+    let base = match retyped.map(|schema| base.altered(schema, writer)) {
+        Some(Err(misfit @ Error::Misfit { .. })) => {
+            return Ok(Err(SchemaConflict(format!(
+                "the rows that both sides began with do not fit their new type: {misfit}"
+            ))));
+        }
+        retyped => retyped.unwrap_or(Ok(base))?,
+    };
     let [base_view, our_view, their_view] = [&base, &ours, &theirs].map(|table| merged.view(table));
     // Ours may still hold, on disk, old values of a column that it dropped and that the merge brings back.
     let shape = Shape::of(&merged.schema);
@@ -69,7 +78,7 @@ pub fn merge(
         for side in [&ours, &theirs] {
             lost_edits.extend(keyed::edits_in_columns(&base, side, &merged.dropped_from(base_schema, side.schema()))?);
         }
-        keyed::merge(&versions, lost_edits, writer)?
+        keyed::merge(&versions, &merged.schema, lost_edits, writer)?
     };
     let mut table = ours.with_rows(Arc::new(merged.schema), rows, writer)?;
     let state = table.change();

@@ -162,17 +162,35 @@ impl MergedSchema {
         view_as(version, &self.schema, |position| self.own_position(position, version.schema()))
     }
 
+    /// The base's schema with the types that both sides changed to, if they do not hold all of its values.
+    pub fn retyped_base(&self, base: &Schema, sides: [&Schema; 2]) -> Option<Schema> {
+        let mut retyped = Schema { indexes: Vec::new(), ..base.clone() };
+        for (position, column) in self.schema.columns.iter().enumerate() {
+            let holds = |version: &Schema| self.holds_values_of(position, version);
+            if let Some(own) =
+                self.own_position(position, base).filter(|_| !holds(base) && sides.into_iter().all(holds))
+            {
+                retyped.columns[own].ty = column.ty.clone();
+            }
+        }
+        (retyped.columns != base.columns).then_some(retyped)
+    }
+
+    fn holds_values_of(&self, position: usize, version: &Schema) -> bool {
+        let ty = &self.schema.columns[position].ty;
+        self.own_position(position, version).is_none_or(|own| version.columns[own].ty.widens_to(ty))
+    }
+
     /// The name of a column whose merged type does not hold all of this version's values.
     pub fn first_narrowed(&self, version: &Schema) -> Option<&str> {
-        let is_narrowed = |(position, column): &(usize, &Column)| {
-            self.own_position(*position, version).is_some_and(|own| !version.columns[own].ty.widens_to(&column.ty))
-        };
-        self.schema.columns.iter().enumerate().find(is_narrowed).map(|(_, column)| column.name.as_str())
+        let position = (0..self.schema.columns.len()).find(|position| !self.holds_values_of(*position, version))?;
+        Some(&self.schema.columns[position].name)
     }
 
     /// The columns that a side kept from the base and the merge drops, by their positions in the two.
     pub fn dropped_from(&self, base: &Schema, side: &Schema) -> Vec<(usize, usize)> {
-        let dropped = side.columns.iter().enumerate().filter(|(_, column)| self.merged_position(column.id).is_none());
+        let is_dropped = |column: &Column| self.merged_position(column.id).is_none() && column.generated.is_none();
+        let dropped = side.columns.iter().enumerate().filter(|(_, column)| is_dropped(column));
         dropped.filter_map(|(position, column)| Some((base.counterpart(column, side)?, position))).collect()
     }
 }

@@ -63,7 +63,7 @@ pub(super) struct Gc {
     #[arg(long)]
     recompress: Option<Codec>,
     #[arg(long)]
-    reflog_days: Option<u32>,
+    expire_reflog: Option<u32>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -199,7 +199,7 @@ impl Session {
             Codec::None => Compression::None,
         });
         let mut options = GcOptions { recompress, ..GcOptions::default() };
-        if let Some(days) = call.reflog_days {
+        if let Some(days) = call.expire_reflog {
             self.require_administrator("shorten the reflog")?;
             options.reflog_age = Duration::from_secs(u64::from(days) * 24 * 60 * 60);
         }
