@@ -289,7 +289,9 @@ class Generator:
             return f"(SELECT {item} FROM keyed {alias} WHERE {alias}.id = {self.column('int', scope.all)})"
         tables, own = self.joins(scope.all, depth - 1)
         inner = Scope(own, scope.all)
-        return f"(SELECT {self.aggregate(kind, inner, depth - 1)} FROM {tables} WHERE {self.condition(inner, depth - 1)})"
+        return (
+            f"(SELECT {self.aggregate(kind, inner, depth - 1)} FROM {tables} WHERE {self.condition(inner, depth - 1)})"
+        )
 
     def condition(self, scope: Scope, depth: int) -> str:
         def predicate() -> str:
@@ -312,10 +314,12 @@ class Generator:
             return f"{own} {operator} {self.column(kind, scope.outer or scope.own)}"
 
         def rows(*kinds: str) -> str:
-            # MySQL allows no LIMIT or window directly within IN or ANY.
+            # Within IN or ANY, MySQL allows no LIMIT directly, and overlooks a window's NULLs.
             alias = self.name("bag")
             query = self.query(list(kinds), scope.all, depth - 1)
-            return f"(SELECT * FROM ({query}) {alias})" if " LIMIT " in query or " OVER " in query else f"({query})"
+            while " OVER " in query:
+                query = self.query(list(kinds), scope.all, depth - 1)
+            return f"(SELECT * FROM ({query}) {alias})" if " LIMIT " in query else f"({query})"
 
         makers: list[Callable[[], str]] = [link] * (6 if scope.outer else 0)
         makers += [

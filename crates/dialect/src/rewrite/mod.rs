@@ -4,6 +4,7 @@ mod decorrelate;
 mod estimate;
 mod groupings;
 mod join_order;
+mod periods;
 mod prune;
 mod pushdown;
 mod specialize;

@@ -2,6 +2,7 @@
 
 use coppice_expr::{Comparison, Expr, Op};
 
+use super::periods::with_periods_as_bounds;
 use crate::plan::{IdSet, JoinKind, Node, Plan, Substitution, reads_only};
 
 /// A condition grows when it passes a step that computes its columns. Past this it stays above.
@@ -24,6 +25,7 @@ fn push(mut plan: Plan, mut conditions: Vec<Expr>) -> Plan {
             own.extend(conditions);
             return push(plan.inputs.remove(0), own).filter(volatile);
         }
+        Node::Scan { .. } => return plan.filter(simplified(conditions.iter().map(with_periods_as_bounds).collect())),
         Node::Join { .. } => return push_into_join(plan, conditions),
         Node::Union => {
             for input in &mut plan.inputs {
