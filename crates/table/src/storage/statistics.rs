@@ -2,7 +2,7 @@
 
 use arrow_arith::aggregate;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrowNumericType, PrimitiveArray, downcast_primitive_array};
+use arrow_array::{Array, ArrowNativeTypeOp, ArrowPrimitiveType, PrimitiveArray, downcast_primitive_array};
 use arrow_buffer::ToByteSlice;
 use arrow_schema::DataType;
 use coppice_store::{Decoder, Encoder, Malformed};
@@ -77,14 +77,17 @@ impl Summary {
         Self::of(array).max
     }
 
-    fn add_numbers<T: ArrowNumericType>(&mut self, array: &PrimitiveArray<T>) {
-        let bounds: PrimitiveArray<T> = [aggregate::min(array), aggregate::max(array)].into_iter().collect();
-        let bounds = bounds.with_data_type(array.data_type().clone());
-        (self.min, self.max) = (value_at(&bounds, 0), value_at(&bounds, 1));
-        match array.nulls() {
-            None => array.values().iter().for_each(|number| self.add_hash(xxh3_64(number.to_byte_slice()))),
-            Some(_) => array.iter().flatten().for_each(|number| self.add_hash(xxh3_64(number.to_byte_slice()))),
+    fn add_numbers<T: ArrowPrimitiveType>(&mut self, array: &PrimitiveArray<T>) {
+        let Some((first_row, first)) = array.iter().enumerate().find_map(|(row, number)| Some((row, number?))) else {
+            return;
+        };
+        let (mut min, mut max) = ((first, first_row), (first, first_row));
+        for (row, number) in array.values().iter().enumerate().filter(|(row, _)| array.is_valid(*row)) {
+            min = if number.is_lt(min.0) { (*number, row) } else { min };
+            max = if number.is_gt(max.0) { (*number, row) } else { max };
+            self.add_hash(xxh3_64(number.to_byte_slice()));
         }
+        (self.min, self.max) = (value_at(array, min.1), value_at(array, max.1));
     }
 
     fn add_bytes<'a>(&mut self, values: impl Iterator<Item = &'a [u8]>) {
