@@ -58,7 +58,7 @@ impl<'a> Connection<'a> {
     }
 
     pub(super) async fn run(mut self) -> Result<(), Closed> {
-        self.send_done(&Summary::default(), Status::empty());
+        self.send_ok();
         self.link.flush().await?;
         self.link.channel.start_compression();
         let mut payload = Vec::new();
@@ -89,44 +89,44 @@ impl<'a> Connection<'a> {
 
     async fn answer(&mut self, command: Command<'_>) -> Result<(), Failure> {
         match command {
-            Command::Query(text) => return self.query(text).await,
-            Command::Execute { statement, parameters } => return self.execute(statement, parameters).await,
-            Command::Prepare(text) => return Ok(self.prepare(text)?),
-            Command::ListFields { table } => return Ok(self.list_fields(table)?),
-            Command::Statistics => return Ok(self.send_statistics()),
-            Command::LongData { statement, parameter, bytes } => {
-                return Ok(self.keep_long_data(statement, parameter, bytes));
-            }
+            Command::Query(text) => self.query(text).await?,
+            Command::Execute { statement, parameters } => self.execute(statement, parameters).await?,
+            Command::Prepare(text) => self.prepare(text)?,
+            Command::ListFields { table } => self.list_fields(table)?,
+            Command::Statistics => self.send_statistics(),
+            Command::LongData { statement, parameter, bytes } => self.keep_long_data(statement, parameter, bytes),
             Command::CloseStatement(id) => {
                 self.long_data_bytes -=
                     self.statements.remove(&id).map_or(0, |closed| closed.parameters.long_data_bytes());
-                return Ok(());
             }
             Command::AllowMultiStatements(allows) => {
                 self.allows_multi_statements = allows;
                 self.link.channel.send_end(status_of(&self.session), 0);
-                return Ok(());
             }
-            Command::Unknown => return Err(Error::new(1047, "08S01", "Unknown command").into()),
-            // The commands below are answered with a plain OK.
             Command::ResetStatement(id) => {
                 let parameters = &mut self.statements.get_mut(&id).ok_or_else(|| unknown_statement(id))?.parameters;
                 self.long_data_bytes -= parameters.long_data_bytes();
                 parameters.forget_long_data();
+                self.send_ok();
             }
-            Command::UseDatabase(name) => self.session.use_database(&String::from_utf8_lossy(name))?,
-            Command::Kill { connection_id } => _ = self.session.execute(format!("KILL {connection_id}").as_bytes())?,
+            Command::UseDatabase(name) => {
+                self.session.use_database(&String::from_utf8_lossy(name))?;
+                self.send_ok();
+            }
+            Command::Kill { connection_id } => self.query(format!("KILL {connection_id}").as_bytes()).await?,
             Command::ChangeUser(login) => {
                 self.close_statements();
                 Box::pin(self.gate.admit(Hello::Login(login), self.link, &mut self.session)).await?;
+                self.send_ok();
             }
             Command::ResetConnection => {
                 self.close_statements();
                 self.session.reset();
+                self.send_ok();
             }
-            Command::Ping | Command::Refresh | Command::Quit => {}
+            Command::Ping | Command::Refresh | Command::Quit => self.send_ok(),
+            Command::Unknown => return Err(Error::new(1047, "08S01", "Unknown command").into()),
         }
-        self.link.channel.send_ok(&Completion { status: status_of(&self.session), ..Completion::default() });
         Ok(())
     }
 
@@ -209,16 +209,25 @@ impl<'a> Connection<'a> {
     async fn send_outcome(&mut self, outcome: Outcome, format: RowFormat, more: Status) -> Result<(), Failure> {
         let status = status_of(&self.session) | more;
         match outcome {
-            Outcome::Done(summary) => return Ok(self.send_done(&summary, more)),
+            Outcome::Done(summary) => self.send_done(&summary, more),
             Outcome::LocalFile(load) => {
                 let summary = Box::pin(self.load_local_file(&load)).await?;
-                return Ok(self.send_done(&summary, more));
+                self.send_done(&summary, more);
             }
-            Outcome::Rows(rows) => send_rows(self.link, &rows, format, status).await?,
-            Outcome::Batches(batches) => Box::pin(send_batches(self.link, batches, format, status)).await?,
+            Outcome::Rows(rows) => {
+                send_rows(self.link, &rows, format, status).await?;
+                self.link.channel.send_end(status, self.session.warning_count());
+            }
+            Outcome::Batches(batches) => {
+                Box::pin(send_batches(self.link, batches, format, status)).await?;
+                self.link.channel.send_end(status, self.session.warning_count());
+            }
         }
-        self.link.channel.send_end(status, self.session.warning_count());
         Ok(())
+    }
+
+    fn send_ok(&mut self) {
+        self.link.channel.send_ok(&Completion { status: status_of(&self.session), ..Completion::default() });
     }
 
     fn send_done(&mut self, summary: &Summary, more: Status) {
