@@ -78,7 +78,8 @@ class Generator:
         return self.pick(
             f"INSERT {target} VALUES {rows}",
             f"INSERT IGNORE {target} VALUES {rows}",
-            f"REPLACE {target} VALUES {rows}",
+            # REPLACE deletes and inserts, but MySQL 9.6 runs no ON DELETE action for it.
+            f"{'INSERT' if table == 'parent' else 'REPLACE'} {target} VALUES {rows}",
             f"INSERT {target} VALUES {rows} ON DUPLICATE KEY UPDATE {self.assignments(table, ('VALUES(a)',))}",
             f"INSERT {target} VALUES {rows} AS new ON DUPLICATE KEY UPDATE {self.assignments(table, ('new.b',))}",
             f"INSERT {self.maybe('IGNORE ')}{target} {source}",

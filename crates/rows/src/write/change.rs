@@ -117,18 +117,18 @@ impl ChangePlan {
     }
 
     /// Locks the selected rows and changes them. Returns false, having changed nothing, if another transaction
-    /// changed one since the query read it. `seen` lists the query's readings of a table.
+    /// changed one since the query read it. `seen` lists the query's readings of the table of the target so numbered.
     pub fn apply_to_rows<'s>(
         &self,
         selected: &RowBuffer,
         steps: &Steps,
-        seen: &dyn Fn(&TableRules) -> Vec<Seen<'s>>,
+        seen: &dyn Fn(usize) -> Vec<Seen<'s>>,
         writer: &mut Writer,
     ) -> Result<bool> {
         let (mut locked, mut before) = (Vec::with_capacity(selected.len()), Vec::new());
-        for target in &self.targets {
+        for (index, target) in self.targets.iter().enumerate() {
             writer.claim(&target.rules)?;
-            let (seen, key_positions) = (seen(&target.rules), target.rules.schema.key_positions());
+            let (seen, key_positions) = (seen(index), target.rules.schema.key_positions());
             for key in selected.iter().filter_map(|row| self.key(target, row)) {
                 let Some(now) = writer.transaction.lock_row(&target.rules.name, &key).map_err(sql_error)? else {
                     return Ok(false);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use coppice_dialect::parse::{Cell, Insert, InsertSource, OnDuplicate};
 use coppice_expr::{Error, Expr, Result};
+use coppice_table::Schema;
 use coppice_types::{SqlType, Value};
 
 use super::rules::TableRules;
@@ -98,9 +99,12 @@ impl InsertPlan {
         Ok(Self { rules, given, omitted, computed, clash })
     }
 
-    /// Whether its rows may go in together, as one clash fails them all.
+    /// Whether its rows may go in together. A load can skip rows for their primary key, and for nothing else.
     pub(super) fn allows_bulk(&self, writer: &Writer) -> bool {
-        matches!(self.clash, Clash::Fail) && !writer.ignores_faults
+        let Schema { indexes, checks, foreign_keys, .. } = &*self.rules.schema;
+        let has_other_rules =
+            indexes.iter().any(|index| index.unique) || !checks.is_empty() || !foreign_keys.is_empty();
+        matches!(self.clash, Clash::Fail) && !(writer.ignores_faults && has_other_rules)
     }
 
     /// `rows` are those of the statement that the plan was made from.

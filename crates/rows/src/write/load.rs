@@ -2,8 +2,8 @@
 
 use arrow_array::ArrayRef;
 use coppice_expr::{Expr, Result, Vector};
-use coppice_table::{Batch, Load, LoadMode};
-use coppice_types::{ColumnBuilder, SqlType, Value};
+use coppice_table::{Batch, Column, Load, LoadMode};
+use coppice_types::{ColumnBuilder, SqlType, Value, value_at};
 
 use super::insert::{Ids, InsertPlan};
 use super::writer::Writer;
@@ -40,12 +40,19 @@ impl InsertPlan {
         let positions: Vec<_> = (0..self.rules.schema.columns.len()).collect();
         writer.transaction.lock_table(&self.rules.name).map_err(sql_error)?;
         writer.claim(&self.rules)?;
-        writer.transaction.begin_load(&self.rules.name, LoadMode::Insert, &positions).map_err(sql_error)
+        let mut load =
+            writer.transaction.begin_load(&self.rules.name, LoadMode::Insert, &positions).map_err(sql_error)?;
+        if writer.ignores_faults {
+            load.skip_faulty_rows();
+        }
+        Ok(load)
     }
 
     pub(super) fn finish_load(&self, load: Load, writer: &mut Writer) -> Result<()> {
-        writer.tally.affected += writer.transaction.finish_load(&self.rules.name, load).map_err(sql_error)?.added;
-        Ok(())
+        let counts = writer.transaction.finish_load(&self.rules.name, load).map_err(sql_error)?;
+        writer.tally.affected += counts.added;
+        writer.tally.duplicates += counts.skipped.len() as u64;
+        counts.skipped.into_iter().try_for_each(|fault| writer.tolerate(sql_error(fault)))
     }
 
     /// Completes the rows that `start_row` begins, and gathers them into columns.
@@ -79,9 +86,8 @@ impl InsertPlan {
         writer: &mut Writer,
     ) -> Result<()> {
         let row_count = batch.row_count;
-        let gives_ids = self.rules.auto_increment.is_some_and(|position| self.given.contains(&position));
-        // Rows take over where ids may be missing here and there, or to say which row is at fault.
-        if !gives_ids && let Ok(columns) = self.complete_columns(batch, types, ids, writer) {
+        // Rows take over where values are missing or must be adjusted, or to say which row is at fault.
+        if let Ok(Some(columns)) = self.complete_columns(batch, types, ids, writer) {
             writer.tally.records += row_count as u64;
             return load.push(Batch { columns, row_count }, None).map_err(sql_error);
         }
@@ -94,7 +100,7 @@ impl InsertPlan {
         types: &[SqlType],
         ids: &mut Ids,
         writer: &mut Writer,
-    ) -> Result<Vec<ArrayRef>> {
+    ) -> Result<Option<Vec<ArrayRef>>> {
         let (rules, row_count, context) = (&self.rules, batch.row_count, writer.context);
         let source: Vec<_> = batch.columns.iter().cloned().map(Vector::Array).collect();
         let mut vectors = vec![Vector::Constant(Value::Null); rules.schema.columns.len()];
@@ -106,17 +112,41 @@ impl InsertPlan {
             vectors[*position] = rules.default(*position)?.eval_batch(&vectors, row_count, &context)?;
         }
         if let Some(position) = rules.auto_increment {
-            let mut builder = ColumnBuilder::new(&rules.schema.columns[position].ty, row_count);
-            for id in ids.take(row_count as u64, &rules.name, writer)? {
-                builder.push(&self.id_value(position, id)?);
-                writer.tally.insert_id.get_or_insert(id);
-            }
-            vectors[position] = Vector::Array(builder.finish());
+            let given = vectors[position].clone().into_array(&rules.schema.columns[position].ty, row_count);
+            let Some(complete) = self.complete_ids(position, given, ids, writer)? else { return Ok(None) };
+            vectors[position] = Vector::Array(complete);
         }
         for (position, expr) in &rules.generated {
             vectors[*position] = expr.eval_batch(&vectors, row_count, &context)?;
         }
         let typed = vectors.into_iter().zip(&rules.schema.columns);
-        Ok(typed.map(|(vector, column)| vector.into_array(&column.ty, row_count)).collect())
+        let arrays: Vec<_> = typed.map(|(vector, column)| vector.into_array(&column.ty, row_count)).collect();
+        let is_complete = |(array, column): (&ArrayRef, &Column)| column.nullable || array.null_count() == 0;
+        Ok(arrays.iter().zip(&rules.schema.columns).all(is_complete).then_some(arrays))
+    }
+
+    /// The AUTO_INCREMENT column, if all of its values are given or none is.
+    fn complete_ids(
+        &self,
+        position: usize,
+        given: ArrayRef,
+        ids: &mut Ids,
+        writer: &mut Writer,
+    ) -> Result<Option<ArrayRef>> {
+        if given.null_count() == given.len() {
+            let mut builder = ColumnBuilder::new(&self.rules.schema.columns[position].ty, given.len());
+            for id in ids.take(given.len() as u64, &self.rules.name, writer)? {
+                builder.push(&self.id_value(position, id)?);
+                writer.tally.insert_id.get_or_insert(id);
+            }
+            return Ok(Some(builder.finish()));
+        }
+        let id_at = |row| value_at(&given, row).as_integer().filter(|id| *id != 0);
+        let Some(highest) = (0..given.len()).try_fold(0, |highest, row| Some(id_at(row)?.max(highest))) else {
+            return Ok(None);
+        };
+        ids.pass(highest as u64);
+        writer.tally.last_id = id_at(given.len() - 1).unwrap_or(0) as u64;
+        Ok(Some(given))
     }
 }

@@ -55,7 +55,7 @@ impl<'a> Scope<'a> {
         let (schema, start) = (self.schema, self.schema.stored_width());
         for (position, column) in schema.columns.iter().enumerate() {
             self.add(NEW_ROW, &column.name, &column.ty, start + position, true);
-            if let Some((alias, _)) = alias.filter(|(_, names)| names.is_empty()) {
+            if let Some((alias, _)) = alias.filter(|(_, names)| names.is_empty() && given.contains(&position)) {
                 self.add(alias, &column.name, &column.ty, start + position, true);
             }
         }

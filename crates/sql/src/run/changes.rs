@@ -9,7 +9,7 @@ use coppice_expr::{Context, Expr};
 use coppice_rows::{
     ChangePlan, Steps, TableRules, Tally, Writer, compares_parameter_with_date, has_subquery, sql_error,
 };
-use coppice_table::Schema;
+use coppice_table::{Schema, Table};
 use coppice_types::Value;
 use sqlparser::ast;
 
@@ -213,8 +213,10 @@ impl Session {
                     .1
                     .clone(),
             };
+            let tables = self.target_tables(plan)?;
             let (is_done, tally) = self.write((plan.database(), access), parameters, ignore, |writer| {
-                let mut apply = || plan.apply_to_rows(&small.rows, &steps, &|rules| small.readings_of(rules), writer);
+                let mut apply =
+                    || plan.apply_to_rows(&small.rows, &steps, &|target| small.readings_of(&tables[target]), writer);
                 if small.rows.len() > INLINE_ROWS_MAX { blocking(apply) } else { apply() }
             })?;
             if is_done {
@@ -222,6 +224,12 @@ impl Session {
             }
             self.process.check_interrupt()?;
         }
+    }
+
+    /// As the query that was just run saw them.
+    pub(super) fn target_tables(&mut self, plan: &ChangePlan) -> Result<Vec<Table>> {
+        let root = self.root(plan.database(), Sight::Latest)?;
+        plan.tables().map(|rules| root.existing_table(&rules.name).map_err(sql_error)).collect()
     }
 
     /// Returns their database.

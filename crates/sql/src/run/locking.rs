@@ -73,13 +73,14 @@ impl Session {
             let small = small.filter(|_| plan.tables().next().is_some()).ok_or_else(refusal)?;
             let width = plan.shown_columns(small.plan.columns.len()).ok_or_else(refusal)?;
             let (steps, mut rows) = (plan.steps(&[], false)?, RowBuffer::default());
+            let tables = self.target_tables(&plan)?;
             for row in small.rows.iter() {
                 if rows.len() as u64 == wanted {
                     break;
                 }
                 let alone = RowBuffer::from_iter([row.iter().cloned()]);
                 let locked = self.write((plan.database(), Access::Update), parameters, false, |writer| {
-                    plan.apply_to_rows(&alone, &steps, &|rules| small.readings_of(rules), writer)
+                    plan.apply_to_rows(&alone, &steps, &|target| small.readings_of(&tables[target]), writer)
                 });
                 match locked {
                     Ok((true, _)) => rows.push(row.iter().cloned()),

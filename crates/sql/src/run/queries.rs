@@ -6,7 +6,7 @@ use coppice_dialect::bind::{TableData, bind_query};
 use coppice_dialect::parse::{InsertSource, Statement};
 use coppice_dialect::plan::{BoundQuery, TableSlot};
 use coppice_expr::{Context, Expr};
-use coppice_rows::{RowBuffer, RowPlan, Seen, TableRules, sql_error};
+use coppice_rows::{RowBuffer, RowPlan, Seen, sql_error};
 use coppice_table::Table;
 use coppice_types::Value;
 use smallvec::SmallVec;
@@ -28,17 +28,14 @@ pub(super) enum Selection {
 
 pub(super) struct Small {
     pub plan: Arc<QueryPlan>,
-    /// What it read, by slot.
-    pub tables: Tables,
     pub rows: RowBuffer,
 }
 
 impl Small {
-    pub fn readings_of(&self, rules: &TableRules) -> Vec<Seen<'_>> {
-        let slots = self.plan.slots.iter().enumerate().filter(|(_, slot)| Arc::ptr_eq(&slot.schema, &rules.schema));
-        slots
-            .map(|(slot, _)| Seen { table: &self.tables[slot], positions: self.plan.rows.positions_read(slot) })
-            .collect()
+    /// What it read of a table, given as it was then. A slot's own table may be another version, as with AS OF.
+    pub fn readings_of<'a>(&'a self, table: &'a Table) -> Vec<Seen<'a>> {
+        let slots = self.plan.slots.iter().enumerate().filter(|(_, slot)| Arc::ptr_eq(&slot.schema, table.schema()));
+        slots.map(|(slot, _)| Seen { table, positions: self.plan.rows.positions_read(slot) }).collect()
     }
 }
 
@@ -77,7 +74,7 @@ impl Session {
         if let CachedQuery::Planned(plan) = &cache.query {
             match self.current_tables(&plan.slots, sight)? {
                 Some(tables) => match self.run_rows(&plan.rows, &tables, parameters)? {
-                    Some(rows) => return Ok(Selection::Small(Small { plan: plan.clone(), tables, rows })),
+                    Some(rows) => return Ok(Selection::Small(Small { plan: plan.clone(), rows })),
                     None => is_large = true,
                 },
                 None => cache.query = CachedQuery::SeenOnce,
@@ -94,7 +91,7 @@ impl Session {
                         .map_or(CachedQuery::NeedsLiterals, CachedQuery::Planned),
                     _ => CachedQuery::NeedsLiterals,
                 };
-                return Ok(Selection::Small(Small { plan: query_plan(plan, bound), tables, rows }));
+                return Ok(Selection::Small(Small { plan: query_plan(plan, bound), rows }));
             }
         }
         Ok(Selection::Large(Box::new((bound, data))))
@@ -105,7 +102,7 @@ impl Session {
         let Some(plan) = RowPlan::compile(&bound, data)? else { return Ok(None) };
         let tables = stored_tables(data);
         let rows = blocking(|| plan.run(&tables, &Context::new(self.settings, &[]), false))?;
-        Ok(rows.map(|rows| Small { plan: query_plan(plan, bound), tables, rows }))
+        Ok(rows.map(|rows| Small { plan: query_plan(plan, bound), rows }))
     }
 
     fn plan_with_parameters(&mut self, query: &ast::Query, cache: &PlanCache, sight: Sight) -> Option<Arc<QueryPlan>> {

@@ -86,7 +86,8 @@ impl Catalog for SessionCatalog<'_> {
             ("database" | "schema", []) => {
                 return Ok(Some(Expr::typed_literal(session.database().into(), SqlType::VarChar(255))));
             }
-            ("user" | "current_user" | "session_user" | "system_user", []) => {
+            ("current_user", []) => session.user.account().into(),
+            ("user" | "session_user" | "system_user", []) => {
                 format!("{}@{}", session.user.name, session.user.host).into()
             }
             ("current_role", []) => "NONE".into(),

@@ -136,6 +136,8 @@ fn bulk_writes_do_what_row_writes_do() {
             "UPDATE t SET n = i",
             "UPDATE t SET n = NULLIF(i + 20, 4000)",
             "INSERT INTO t (id, i) SELECT i + 5000, i FROM number",
+            "INSERT IGNORE INTO t (id, i, n) SELECT 4990 + i DIV 2, 2 * i + 1, i * 20 FROM number ORDER BY i",
+            "INSERT INTO t (id, i) SELECT i + 9000, 1 FROM number",
             "DELETE FROM t WHERE i % 2 = 1",
         ] {
             let result = try_run(&mut session, statement).map_err(|error| error.code());
@@ -145,8 +147,53 @@ fn bulk_writes_do_what_row_writes_do() {
         seen.extend(run(&mut session, "SELECT COUNT(*) FROM t WHERE n = 2"));
         outcomes.push(seen);
     }
-    assert_eq!(outcomes[0].len(), 9 + 2500 + 1);
+    assert_eq!(outcomes[0].len(), 11 + 2500 + 1);
     outcomes[1..].iter().flat_map(|bulk| bulk.iter().zip(&outcomes[0])).for_each(|(bulk, rows)| assert_eq!(bulk, rows));
+}
+
+#[test]
+fn a_bulk_insert_ignore_keeps_the_first_row_of_each_key() {
+    let engine = TestEngine::new();
+    let mut session = engine.session();
+    numbers(&mut session);
+    run(&mut session, "CREATE TABLE t (id INT PRIMARY KEY, i INT, small TINYINT NOT NULL)");
+    run(&mut session, "INSERT INTO t VALUES (7, -1, 0)");
+    run(&mut session, "INSERT IGNORE INTO t SELECT i % 2000, i, NULLIF(i, 3) FROM number ORDER BY i");
+    assert_eq!(
+        run(&mut session, "SELECT ROW_COUNT(), COUNT(*), SUM(i = id), MAX(small) FROM t"),
+        ["1999 2000 1999 127"]
+    );
+    assert_eq!(run(&mut session, "SELECT i, small FROM t WHERE id IN (3, 7)"), ["3 0", "-1 0"]);
+}
+
+#[test]
+fn an_update_may_read_an_older_version_of_its_own_table() {
+    let engine = TestEngine::new();
+    let mut session = engine.session();
+    run(&mut session, "CREATE TABLE t (id INT PRIMARY KEY, v INT)");
+    run(&mut session, "INSERT INTO t VALUES (1, 10)");
+    run(&mut session, "CALL dolt_commit('-Am', 'ten')");
+    run(&mut session, "UPDATE t SET v = 20");
+    run(&mut session, "UPDATE t JOIN t AS OF 'HEAD' old USING (id) SET t.v = old.v + 1");
+    assert_eq!(run(&mut session, "SELECT v FROM t"), ["11"]);
+}
+
+#[test]
+fn a_cached_plan_does_not_keep_the_time() {
+    let engine = TestEngine::new();
+    let mut session = engine.session();
+    run(
+        &mut session,
+        "CREATE TABLE t (id INT PRIMARY KEY, a DATETIME(6) DEFAULT NOW(6), b DATETIME(6), u CHAR(36) DEFAULT (UUID()))",
+    );
+    let mut times = std::collections::BTreeSet::new();
+    for id in 0..5 {
+        run(&mut session, &format!("INSERT INTO t (id) VALUES ({id})"));
+        run(&mut session, &format!("UPDATE t SET b = NOW(6) WHERE id = {id}"));
+        times.extend(run(&mut session, "SELECT NOW(6) FROM t WHERE id = 0"));
+    }
+    assert_eq!(times.len(), 5);
+    assert_eq!(run(&mut session, "SELECT COUNT(DISTINCT a), COUNT(DISTINCT b), COUNT(DISTINCT u) FROM t"), ["5 5 5"]);
 }
 
 #[test]
