@@ -4,7 +4,7 @@
 //! the runs that it adds.
 
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use coppice_store::{Chunk, ChunkId, ChunkWriter};
 use foldhash::HashMap;
@@ -34,15 +34,17 @@ struct Layout {
     /// With no rows and no indexes.
     empty: Table,
     ranges: Vec<KeyRange>,
+    /// Set once each range has proved to be a single key.
+    rows_max: Option<u64>,
 }
 
 struct KnownRun {
     run: Arc<Run>,
-    /// The groups with rows in the ranges, and those rows, live or not.
-    hits: Vec<(Arc<Group>, RoaringBitmap)>,
+    /// The groups with rows in the ranges, and those rows, live or not. Unset until the run is searched.
+    hits: OnceLock<Vec<Piece>>,
 }
 
-/// The live rows that a group has in the ranges.
+/// Some rows of a group.
 struct Piece {
     group: Arc<Group>,
     rows: RoaringBitmap,
@@ -76,14 +78,27 @@ impl Excerpts {
         for (chunk, _) in outline.trees.into_iter().take(1).flatten() {
             runs.push(match self.known_runs.entry(chunk.id()) {
                 Entry::Occupied(known) => known.get().clone(),
-                Entry::Vacant(slot) => slot.insert(layout.search(chunk)?.into()).clone(),
+                Entry::Vacant(slot) => {
+                    slot.insert(KnownRun { run: Run::read(chunk)?, hits: OnceLock::new() }.into()).clone()
+                }
             });
         }
-        let pieces = live_pieces(&runs);
+        // A key is live in one place, so once all are found no new run can hold one.
+        let mut pieces = live_pieces(&runs);
+        if layout.rows_max != Some(pieces.iter().flatten().map(|piece| piece.rows.len()).sum()) {
+            runs.iter().try_for_each(|known| layout.search(known))?;
+            pieces = live_pieces(&runs);
+        }
         if let Some((_, table)) = self.last.as_ref().filter(|(last, _)| *last == pieces) {
             return Ok(table.clone());
         }
         let table = layout.table_of(&pieces)?;
+        let is_key = |range: &KeyRange| {
+            *range == KeyRange::prefix(&range.start) && table.get(&range.start, &[], &mut Vec::new()).unwrap_or(false)
+        };
+        if layout.ranges.iter().all(is_key) {
+            layout.rows_max = Some(table.row_count()?);
+        }
         Ok(self.last.insert((pieces, table)).1.clone())
     }
 
@@ -92,29 +107,31 @@ impl Excerpts {
         self.known_runs.clear();
         self.last = None;
         let ranges = if schema.has_key_of(&self.schema) { self.ranges.clone() } else { vec![KeyRange::all()] };
-        Ok(Layout { schema_chunk: chunk.id(), empty: Table::create(schema)?, ranges })
+        Ok(Layout { schema_chunk: chunk.id(), empty: Table::create(schema)?, ranges, rows_max: None })
     }
 }
 
 fn live_pieces(runs: &[Arc<KnownRun>]) -> Vec<Vec<Piece>> {
-    let live = |(group, rows): &(Arc<Group>, RoaringBitmap)| {
+    let live = |Piece { group, rows }: &Piece| {
         let mut rows = rows.clone();
         runs.iter().filter_map(|known| known.run.kills.get(&group.id)).for_each(|dead| rows -= dead);
         (!rows.is_empty()).then(|| Piece { group: group.clone(), rows })
     };
-    let by_run = runs.iter().map(|known| known.hits.iter().filter_map(live).collect::<Vec<_>>());
+    let by_run = runs.iter().map(|known| known.hits.get().into_iter().flatten().filter_map(live).collect::<Vec<_>>());
     by_run.filter(|pieces| !pieces.is_empty()).collect()
 }
 
 impl Layout {
-    fn search(&self, chunk: Chunk) -> Result<KnownRun> {
-        let (run, shape) = (Run::read(chunk)?, &self.empty.state().rows.shape);
-        let mut hits = Vec::new();
-        for group in &run.groups {
-            let rows = group.rows_in(shape, &self.ranges)?;
-            hits.extend((!rows.is_empty()).then(|| (group.clone(), rows)));
+    fn search(&self, known: &KnownRun) -> Result<()> {
+        if known.hits.get().is_none() {
+            let mut hits = Vec::new();
+            for group in &known.run.groups {
+                let rows = group.rows_in(&self.empty.state().rows.shape, &self.ranges)?;
+                hits.extend((!rows.is_empty()).then(|| Piece { group: group.clone(), rows }));
+            }
+            known.hits.get_or_init(|| hits);
         }
-        Ok(KnownRun { run, hits })
+        Ok(())
     }
 
     fn table_of(&self, pieces: &[Vec<Piece>]) -> Result<Table> {

@@ -4,7 +4,7 @@ mod rows;
 mod schema;
 
 use coppice_table::{Diff, Table};
-use coppice_types::quote_identifier;
+use coppice_types::{SqlType, quote_identifier};
 
 use crate::{Result, Root, TableDelta};
 
@@ -18,7 +18,7 @@ pub struct SchemaStatements {
 }
 
 impl TableDelta {
-    /// A table whose primary key changed is dropped and made again.
+    /// A table whose old rows could not be found, as when its primary key changed, is dropped and made again.
     pub fn schema_statements(&self) -> Result<SchemaStatements> {
         if let Some((from, to)) = self.altered_in_place()? {
             return Ok(schema::alterations(from, to));
@@ -39,6 +39,18 @@ impl TableDelta {
         rows::statements(name, to.schema().clone(), &diff)
     }
 
+    /// The order in which to patch the tables: each after the one that gives up its name.
+    pub fn in_patch_order(deltas: &[Self]) -> Vec<Self> {
+        let (mut waiting, mut ordered) = (deltas.to_vec(), Vec::new());
+        while !waiting.is_empty() {
+            let holds = |delta: &Self, name: &str| delta.from.as_ref().is_some_and(|(old, _)| old == name);
+            let is_free =
+                |delta: &Self| holds(delta, delta.name()) || !waiting.iter().any(|other| holds(other, delta.name()));
+            ordered.push(waiting.remove(waiting.iter().position(is_free).unwrap_or(0)));
+        }
+        ordered
+    }
+
     /// What to run before and after the statements of all of these. No order of tables suits every foreign key.
     pub fn enclosing_statements(deltas: &[Self]) -> [Option<&'static str>; 2] {
         let mut tables = deltas.iter().flat_map(|delta| delta.from.iter().chain(&delta.to));
@@ -49,8 +61,16 @@ impl TableDelta {
     fn altered_in_place(&self) -> Result<Option<(&Named, &Named)>> {
         let Some((from, to)) = self.from.as_ref().zip(self.to.as_ref()) else { return Ok(None) };
         let diff = Diff::new(Some(&from.1.emptied()), Some(&to.1.emptied()))?;
-        let keeps_a_column = diff.pairs().iter().any(|pair| pair.from.and(pair.to).is_some());
-        Ok((diff.matches_rows() && keeps_a_column).then_some((from, to)))
+        let (old, new) = (from.1.schema(), to.1.schema());
+        let types =
+            diff.pairs().iter().filter_map(|pair| Some((&old.columns[pair.from?].ty, &new.columns[pair.to?].ty)));
+        let types: Vec<_> = types.collect();
+        // With no key a row is found by its values, which a conversion may change.
+        let keeps_values = |(old, new): &(&SqlType, &SqlType)| {
+            old == new || (old.widens_to(new) && (new.is_integer() || new.is_text()))
+        };
+        let finds_rows = diff.matches_rows() && (!new.is_keyless() || types.iter().all(keeps_values));
+        Ok((finds_rows && !types.is_empty()).then_some((from, to)))
     }
 }
 

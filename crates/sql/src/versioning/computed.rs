@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_select::concat::concat;
 use coppice_dialect::bind::{Batches, VirtualTable};
 use coppice_expr::Expr;
 use coppice_table::{Batch, Column, Schema};
@@ -40,7 +41,7 @@ pub(super) fn of_rows(
 ) -> SharedTable {
     let types: Vec<_> = columns.iter().map(|column| column.ty.clone()).collect();
     of_batches(columns, move |positions, hints| {
-        let (mut rows, mut size) = (read(hints)?, FIRST_BATCH_ROWS);
+        let (mut rows, mut size) = (read(hints)?.fuse(), FIRST_BATCH_ROWS);
         let wanted: Vec<_> = positions.iter().map(|position| (*position, types[*position].clone())).collect();
         let mut next = move || {
             let rows = rows.by_ref().take(size).collect::<Result<Vec<_>>>()?;
@@ -70,6 +71,26 @@ pub(super) fn stream<T: Send + 'static>(items: Vec<T>) -> Stream<T> {
     Box::new(items.into_iter().map(Ok))
 }
 
+/// A history gives a row or two for each commit, and a query pays for each batch.
+fn coalesced(batches: Stream<Batch>) -> impl Iterator<Item = Result<Batch>> + Send {
+    let (mut batches, mut size) = (batches.fuse(), FIRST_BATCH_ROWS);
+    let mut next = move || {
+        let (mut parts, mut row_count) = (Vec::new(), 0);
+        while row_count < size
+            && let Some(batch) = batches.next().transpose()?
+        {
+            row_count += batch.row_count;
+            parts.push(batch.columns);
+        }
+        size = BATCH_ROWS_MAX.min(size * 2);
+        let Some(width) = parts.first().map(Vec::len) else { return Ok(None) };
+        let column = |at: usize| concat(&parts.iter().map(|columns| columns[at].as_ref()).collect::<Vec<_>>());
+        let columns = (0..width).map(column).collect::<Result<_, _>>().map_err(coppice_table::Error::from)?;
+        Ok(Some(Batch { columns, row_count }))
+    };
+    std::iter::from_fn(move || next().transpose())
+}
+
 impl<F: Fn(&[usize], Hints) -> Result<Stream<Batch>> + Send + Sync> VirtualTable for Computed<F> {
     fn schema(&self) -> Arc<Schema> {
         self.schema.clone()
@@ -77,6 +98,6 @@ impl<F: Fn(&[usize], Hints) -> Result<Stream<Batch>> + Send + Sync> VirtualTable
 
     fn read(&self, positions: &[usize], filters: &[Expr]) -> crate::Result<Batches> {
         let batches = (self.read)(positions, Hints::new(&self.schema, filters))?;
-        Ok(Box::new(batches.map(|batch| Ok(batch?))))
+        Ok(Box::new(coalesced(batches).map(|batch| Ok(batch?))))
     }
 }

@@ -30,7 +30,7 @@ pub(super) fn write(deltas: &[TableDelta], views: &[ViewDelta], options: &Option
 fn write_sql(deltas: &[TableDelta], views: &[ViewDelta], options: &Options, out: &mut dyn Write) -> Result {
     let [opening, closing] = TableDelta::enclosing_statements(deltas);
     opening.iter().try_for_each(|statement| writeln!(out, "{statement}"))?;
-    for delta in deltas {
+    for delta in TableDelta::in_patch_order(deltas) {
         let schema = Some(delta.schema_statements()?).filter(|_| options.shows_schema());
         schema.iter().flat_map(|schema| &schema.before_rows).try_for_each(|statement| writeln!(out, "{statement}"))?;
         for statement in

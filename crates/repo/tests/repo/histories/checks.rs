@@ -90,7 +90,8 @@ impl World {
     /// Of the rows of a keyed table whose keys lie in a range, down the first parents of `head`.
     pub fn check_history(&self, head: &Node, id: u32, keys: std::ops::Range<i64>) {
         let (root, name) = (head.commit.root().unwrap(), &head.database[&id].name);
-        let ranges = vec![KeyRange { start: key_of(keys.start), end: key_of(keys.end) }];
+        let span = KeyRange { start: key_of(keys.start), end: key_of(keys.end) };
+        let ranges = vec![if keys.end == keys.start + 1 { KeyRange::prefix(&span.start) } else { span }];
         let mut history = TableHistory::new(&root, name, ranges.clone()).unwrap();
         let is_wanted = |key: Cell| keys.contains(&key.unwrap());
         let mut node = head;

@@ -288,7 +288,7 @@ impl World {
         }
         let (head, start) = (self.head_of(self.branch), self.random.random_range(0..self.scale));
         for (id, _) in head.database.iter().filter(|(_, table)| !table.is_keyless) {
-            self.check_history(&head, *id, start..start + 9);
+            [9, 1].into_iter().for_each(|length| self.check_history(&head, *id, start..start + length));
         }
         assert!(self.repository.verify().unwrap().faults.is_empty());
     }

@@ -83,7 +83,7 @@ pub(super) fn patch(source: Source, args: &[String]) -> Result<SharedTable> {
     let header = "statement_order#, from_commit_hash, to_commit_hash, table_name, diff_type, statement*";
     Ok(of_rows(columns(header), move |hints| {
         let wants_data = hints.texts("diff_type").is_none_or(|kinds| kinds.contains("data"));
-        let tables = flatten(stream(deltas.clone()), move |delta| {
+        let tables = flatten(stream(TableDelta::in_patch_order(&deltas)), move |delta| {
             let schema = delta.schema_statements()?;
             let data = wants_data.then(|| delta.data_statements()).transpose()?.into_iter().flatten();
             let of_schema = |statements: Vec<String>| statements.into_iter().map(|sql| ("schema", Ok(sql)));
