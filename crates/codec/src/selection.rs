@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer};
-use coppice_simd::vectorised;
+use coppice_simd::{append_mapped, vectorised};
 
 use crate::page::Validity;
 
@@ -42,7 +42,17 @@ impl Picked {
     #[inline]
     pub fn append_each<T>(&self, out: &mut Vec<T>, value: impl Fn(usize) -> T) {
         match &self.mask {
-            Some(mask) => out.extend(mask.set_indices().map(|index| value(self.rows.start + index))),
+            Some(mask) => {
+                // Apart from the search for set bits, the loads of the values overlap.
+                let mut rows = Vec::with_capacity(self.count);
+                for (first, mut word) in (self.rows.start..).step_by(64).zip(mask.bit_chunks().iter_padded()) {
+                    while word != 0 {
+                        rows.push(first as u32 + word.trailing_zeros());
+                        word &= word - 1;
+                    }
+                }
+                append_mapped(&rows, out, |row| value(row as usize));
+            }
             None => out.extend(self.rows.clone().map(value)),
         }
     }

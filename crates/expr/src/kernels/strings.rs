@@ -37,7 +37,10 @@ pub(crate) fn test_texts(batch: &Batch<'_>, test: impl Fn(&str) -> bool) -> Opti
 pub(crate) fn slice(batch: &Batch<'_>, cut: impl Fn(&[u8]) -> &[u8]) -> Option<ArrayRef> {
     let strings = views(batch, 0)?;
     let is_text = batch.expr.ty().is_text();
+    // The strings of a dictionary lie in no order.
+    let mut ahead = strings.bytes_iter().skip(16);
     let parts = strings.bytes_iter().zip(strings.views().iter()).map(|(whole, view)| {
+        coppice_simd::prefetch(ahead.next().unwrap_or(whole).as_ptr());
         let part = cut(whole);
         let start = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
         let is_boundary = |at: usize| !is_text || whole.get(at).is_none_or(|byte| byte & 0xC0 != 0x80);

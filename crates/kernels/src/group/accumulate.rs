@@ -55,6 +55,47 @@ pub(super) struct Groups<'a> {
     pub ids: Option<&'a [u32]>,
     pub row_count: usize,
     pub group_count: usize,
+    /// The rows of each group, if there are few groups.
+    pub sizes: Option<&'a [i64]>,
+}
+
+/// Up to here a batch is first added up in an array for its id's one byte.
+const FEW_GROUPS_MAX: usize = 256;
+const STRIDE: usize = 8;
+
+/// `visit` is also told the row's place in its stride. A stride's loads come first, since some CPUs hold a load back
+/// until the addresses of earlier stores are known.
+#[inline(always)]
+fn for_each_in_strides<T: Copy>(ids: &[u32], values: &[T], mut visit: impl FnMut(usize, u32, T)) {
+    let ((ids, last_ids), (values, last_values)) = (ids.as_chunks::<STRIDE>(), values.as_chunks::<STRIDE>());
+    for (ids, values) in ids.iter().zip(values) {
+        // SAFETY: each is a reference to an id. The reads are volatile only so that the compiler keeps them first.
+        let ids = ids.each_ref().map(|id| unsafe { std::ptr::read_volatile(id) });
+        for place in 0..STRIDE {
+            visit(place, ids[place], values[place]);
+        }
+    }
+    last_ids.iter().zip(last_values).for_each(|(id, value)| visit(0, *id, *value));
+}
+
+/// The wrapping sum of `term` over each group's rows, unless the groups are too many for this to pay. Neighbouring
+/// rows add to different totals, so that they do not wait for each other.
+#[inline(always)]
+pub(super) fn few_sums<T: Copy>(
+    ids: &[u32],
+    group_count: usize,
+    values: &[T],
+    mut term: impl FnMut(T) -> i64,
+) -> Option<Vec<i64>> {
+    if group_count > FEW_GROUPS_MAX || ids.len() < 4 * FEW_GROUPS_MAX {
+        return None;
+    }
+    let mut totals = [[0_i64; FEW_GROUPS_MAX + 1]; STRIDE];
+    for_each_in_strides(ids, values, |place, id, value| {
+        let total = &mut totals[place][usize::from(id as u8)];
+        *total = total.wrapping_add(term(value));
+    });
+    Some((0..group_count).map(|id| totals.iter().fold(0_i64, |sum, totals| sum.wrapping_add(totals[id]))).collect())
 }
 
 impl Groups<'_> {
@@ -74,7 +115,7 @@ impl Groups<'_> {
     ) {
         match (self.ids, nulls) {
             (Some(ids), None) => {
-                ids.iter().zip(values).for_each(|(id, value)| update(&mut states[*id as usize], *value))
+                for_each_in_strides(ids, values, |_, id, value| update(&mut states[id as usize], value))
             }
             (Some(ids), Some(nulls)) => {
                 nulls.valid_indices().for_each(|row| update(&mut states[ids[row] as usize], values[row]));
@@ -109,6 +150,8 @@ impl Accumulator for Counts {
             groups.fold(&mut self.0, &natives::<i64>(arguments[0]), nulls.as_ref(), |count, more| *count += more);
         } else if groups.ids.is_none() {
             self.0[0] += (groups.row_count - nulls.map_or(0, |nulls| nulls.null_count())) as i64;
+        } else if let Some(sizes) = groups.sizes.filter(|_| nulls.is_none()) {
+            self.0.iter_mut().zip(sizes).for_each(|(count, size)| *count += size);
         } else {
             groups.fold(&mut self.0, &groups.units(), nulls.as_ref(), |count, ()| *count += 1);
         }

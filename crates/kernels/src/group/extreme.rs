@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
-use coppice_simd::vectorised;
+use coppice_simd::{prefetch, vectorised};
 
 use super::accumulate::{Accumulator, Function, Groups, Seen};
 use super::strings::{Arena, NO_VIEW, as_bytes, bytes_of, is_string};
@@ -84,6 +84,9 @@ impl<T: ArrowNativeType> Accumulator for Numbers<T> {
     }
 }
 
+/// With more groups most strings will be read, and after a join they lie anywhere, so they are fetched ahead.
+const FETCHED_GROUPS_MIN: usize = 256;
+
 struct Texts {
     /// For each group, a view into `arena`, or `NO_VIEW`.
     kept: Vec<u128>,
@@ -99,6 +102,9 @@ impl Accumulator for Texts {
         self.kept.resize(groups.group_count, NO_VIEW);
         let strings = as_bytes(arguments[0]);
         let (buffers, arena, replaced_bytes) = (strings.data_buffers(), &mut self.arena, &mut self.replaced_bytes);
+        if self.kept.len() > FETCHED_GROUPS_MIN {
+            strings.views().iter().for_each(|view| prefetch(bytes_of(view, buffers).as_ptr()));
+        }
         let wanted = if function == Function::Min { Ordering::Less } else { Ordering::Greater };
         groups.fold(&mut self.kept, strings.views(), strings.nulls(), |kept, view| {
             let prefix = |view: u128| ((view >> 32) as u32).swap_bytes();

@@ -59,7 +59,10 @@ impl Range {
             None => (needed, false),
         };
         let slack = u64::MAX.unbounded_shr(u64::BITS - bits) - span;
-        Self { base: if grows_down { min.wrapping_sub_unsigned(slack / 2) } else { min }, bits }
+        // Most keys count from zero, and then no later one can fall below the range.
+        let below = if grows_down { slack / 2 } else { 0 };
+        let base = if min as u64 <= slack / 2 { 0 } else { min.wrapping_sub_unsigned(below) };
+        Self { base, bits }
     }
 }
 
@@ -72,6 +75,10 @@ impl Index {
 
     pub fn group_count(&self) -> usize {
         self.group_count
+    }
+
+    pub fn is_hashed(&self) -> bool {
+        !matches!(self.table, Table::Direct(_))
     }
 
     pub fn into_lanes(self) -> Vec<Vec<i64>> {
@@ -165,7 +172,7 @@ impl Index {
         });
         self.ranges = ranges.collect();
         let bits: u32 = self.ranges.iter().map(|range| range.bits).sum();
-        let capacity = self.capacity.max(2 * self.group_count + row_count);
+        let capacity = self.capacity.max(self.group_count + row_count);
         self.table = match bits {
             ..=DIRECT_BITS_MAX if 1 << bits <= DIRECT_SLOTS_PER_ROW * self.rows_seen => {
                 Table::Direct(vec![0; 1 << bits])
@@ -212,14 +219,8 @@ fn pack(words: &[i64], base: i64, shift: u32, keys: &mut [u64]) -> u64 {
 }
 
 fn look_up_directly(marks: &mut [u32], keys: &[u64], first_id: usize, new_rows: &mut Vec<u32>) -> Vec<u32> {
-    let mut has_new = false;
-    let mut ids = Vec::with_capacity(keys.len());
-    ids.extend(keys.iter().map(|key| {
-        let mark = marks[*key as usize];
-        has_new |= mark == 0;
-        mark.wrapping_sub(1)
-    }));
-    if has_new {
+    let mut ids = mapped(keys, |key| marks[key as usize & (marks.len() - 1)].wrapping_sub(1));
+    if bounds(&ids).is_some_and(|(_, max)| max == u32::MAX) {
         // Without a branch, since in sorted keys the next new one is hard to predict.
         new_rows.resize(keys.len(), 0);
         let mut new_count = 0;
@@ -246,6 +247,7 @@ fn look_up(
     is_same: impl Fn(usize, usize, &[u32]) -> bool,
 ) -> Vec<u32> {
     let mut ids = mapped(keys, |key| slots.home(key) as u32);
+    ids.iter().take(PREFETCH_ROWS).for_each(|home| slots.prefetch(*home as usize));
     new_rows.reserve(keys.len());
     for (row, &key) in keys.iter().enumerate() {
         if let Some(ahead) = ids.get(row + PREFETCH_ROWS) {

@@ -7,6 +7,8 @@ use super::{Chunk, GroupError, GroupTable, Grouping, Rows};
 
 /// A table is emptied at this size, beyond which most lookups would miss the cache.
 const TABLE_GROUPS_MAX: usize = 1 << 18;
+/// Leaves room for a last batch within a power of two.
+const HASHED_GROUPS_MAX: usize = (1 << 16) - (1 << 13);
 const TABLE_BYTES_MAX: usize = 32 << 20;
 /// A table is judged early, so that keys which never repeat waste little work.
 const TRIAL_GROUPS: usize = 1 << 15;
@@ -45,7 +47,8 @@ impl Reducer {
         self.table.add(&rows);
         self.table_rows += rows.count;
         let groups = self.table.group_count();
-        let is_full = groups >= TABLE_GROUPS_MAX || self.table.memory_bytes() >= TABLE_BYTES_MAX;
+        let groups_max = if self.table.is_hashed() { HASHED_GROUPS_MAX } else { TABLE_GROUPS_MAX };
+        let is_full = groups >= groups_max || self.table.memory_bytes() >= TABLE_BYTES_MAX;
         // Even among as many keys as a table holds, one row in twenty would have been a repeat by now.
         let never_repeats = groups >= TRIAL_GROUPS && (self.table_rows - groups) * 32 < self.table_rows;
         if self.grouping.keys.is_empty() || !(is_full || never_repeats) {
@@ -61,12 +64,16 @@ impl Reducer {
 
     /// Gives out all that it holds.
     pub fn flush(&mut self) -> Result<Option<Chunk>, GroupError> {
-        let rows = self.take_rows()?;
+        let rows = self.take(false)?;
         Ok(rows.map(|rows| Chunk::new(&rows, self.grouping.keys.len())).transpose()?)
     }
 
     /// All that it holds, not partitioned.
     pub fn take_rows(&mut self) -> Result<Option<Rows>, GroupError> {
+        self.take(true)
+    }
+
+    fn take(&mut self, is_last: bool) -> Result<Option<Rows>, GroupError> {
         if !self.passed.is_empty() {
             (self.passed_rows, self.passed_bytes) = (0, 0);
             return Ok(Some(Rows::concat(&std::mem::take(&mut self.passed))?));
@@ -74,7 +81,7 @@ impl Reducer {
         if std::mem::take(&mut self.table_rows) == 0 {
             return Ok(None);
         }
-        let capacity = if self.rows_to_pass > 0 { 0 } else { self.table.group_count() };
+        let capacity = if is_last { 0 } else { self.table.group_count() };
         std::mem::replace(&mut self.table, GroupTable::new(self.grouping.clone(), capacity)).finish().map(Some)
     }
 

@@ -6,13 +6,9 @@ use super::mix;
 
 const SLOTS_MIN: usize = 16;
 
-#[derive(Clone, Copy, Default)]
-#[repr(C, packed(4))]
-struct Slot {
-    key: u64,
-    /// One more than the id, or zero if the slot is free.
-    mark: u32,
-}
+/// The halves of a key, and one more than its id, or zero if the slot is free. An array of integers, unlike a struct,
+/// is allocated as zeroed memory.
+type Slot = [u32; 3];
 
 /// Invariant: the slots number a power of two, and after `reserve` at most half will be used.
 pub(super) struct Slots {
@@ -23,7 +19,7 @@ pub(super) struct Slots {
 impl Slots {
     pub fn new(capacity: usize) -> Self {
         let count = (2 * capacity).max(SLOTS_MIN).next_power_of_two();
-        Self { slots: vec![Slot::default(); count], shift: u64::BITS - count.ilog2() }
+        Self { slots: vec![[0; 3]; count], shift: u64::BITS - count.ilog2() }
     }
 
     pub fn capacity(&self) -> usize {
@@ -33,8 +29,9 @@ impl Slots {
     /// Makes room for `capacity` entries in all.
     pub fn reserve(&mut self, capacity: usize) {
         if capacity > self.capacity() {
-            let old = std::mem::replace(self, Self::new(2 * capacity));
-            for Slot { key, mark } in old.slots.into_iter().filter(|slot| slot.mark != 0) {
+            let old = std::mem::replace(self, Self::new(capacity));
+            for [low, high, mark] in old.slots.into_iter().filter(|slot| slot[2] != 0) {
+                let key = u64::from(low) | u64::from(high) << 32;
                 self.find_or_insert(self.home(key), key, mark - 1, |_| false);
             }
         }
@@ -51,18 +48,25 @@ impl Slots {
         prefetch(self.slots.as_ptr().wrapping_add(home));
     }
 
+    /// The id in the slot where the search for `key` starts: most likely its own, if it has one.
+    #[inline(always)]
+    pub fn likely_id(&self, key: u64) -> usize {
+        self.slots[self.home(key)][2].saturating_sub(1) as usize
+    }
+
     /// The id of the entry with `key` that `is_same` accepts. If there is none, `new_id` becomes it.
     #[inline(always)]
     pub fn find_or_insert(&mut self, home: usize, key: u64, new_id: u32, is_same: impl Fn(usize) -> bool) -> u32 {
         let (mut position, mask) = (home, self.slots.len() - 1);
         loop {
             let slot = &mut self.slots[position & mask];
-            if slot.mark == 0 {
-                *slot = Slot { key, mark: new_id + 1 };
+            let [low, high, mark] = *slot;
+            if mark == 0 {
+                *slot = [key as u32, (key >> 32) as u32, new_id + 1];
                 return new_id;
             }
-            if slot.key == key && is_same(slot.mark as usize - 1) {
-                return slot.mark - 1;
+            if u64::from(low) | u64::from(high) << 32 == key && is_same(mark as usize - 1) {
+                return mark - 1;
             }
             position += 1;
         }

@@ -4,6 +4,7 @@
 //! views serves as their dictionary codes: a row that hits it costs no look at its bytes.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::select_unpredictable;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -15,18 +16,21 @@ use arrow_schema::DataType;
 use coppice_simd::{mapped, prefetch};
 use foldhash::fast::FixedState;
 
-use super::mix;
 use super::slots::Slots;
 
 /// Rows are looked up in blocks, so that their cache misses overlap.
 const BLOCK_ROWS: usize = 128;
-const MEMO_ENTRIES_MAX: usize = 8192;
+const MEMO_ENTRIES_MAX: usize = 4096;
+/// Beyond this, the strings that rows are compared with are fetched ahead.
+const CACHED_BYTES_MAX: usize = 512 << 10;
 const BLOCK_BYTES_MAX: usize = 1 << 20;
 /// No string is this long.
 pub(super) const NO_VIEW: u128 = u128::MAX;
 
 pub(super) struct Strings {
     slots: Slots,
+    /// A guess at the number of strings.
+    capacity: usize,
     /// For each id, a view into `arena`.
     views: Vec<u128>,
     arena: Arena,
@@ -46,28 +50,31 @@ struct Memo {
 
 impl Strings {
     pub fn new(capacity: usize) -> Self {
-        let (slots, views, arena) = (Slots::new(capacity), Vec::new(), Arena::default());
-        Self { slots, views, arena, memo: Vec::new(), memo_buffers: Vec::new(), epoch: 1 }
+        let (slots, views, arena) = (Slots::new(0), Vec::new(), Arena::default());
+        Self { slots, capacity, views, arena, memo: Vec::new(), memo_buffers: Vec::new(), epoch: 1 }
     }
 
     /// The id of each row's string. A NULL has that of whatever its view holds.
     pub fn ids(&mut self, array: &dyn Array) -> Vec<i64> {
         let strings = as_bytes(array);
         self.prepare_memo(&strings);
-        let mut ids = vec![0; strings.len()];
+        let mut ids = Vec::with_capacity(strings.len());
         let mut missed = [0; BLOCK_ROWS];
-        for (views, ids) in strings.views().chunks(BLOCK_ROWS).zip(ids.chunks_mut(BLOCK_ROWS)) {
-            let mut miss_count = 0;
-            for (row, (&view, id)) in views.iter().zip(ids.iter_mut()).enumerate() {
-                let memo = &self.memo[self.memo_position(view)];
-                *id = memo.id.into();
-                if memo.view != view || memo.epoch < self.epoch {
+        for views in strings.views().chunks(BLOCK_ROWS) {
+            let (memos, epoch, start, mut all_ids) = (&self.memo[..], self.epoch, ids.len(), 0_i64);
+            ids.extend(views.iter().map(|&view| {
+                let memo = &memos[memo_position(view, memos.len())];
+                let id = select_unpredictable((memo.view == view) & (memo.epoch >= epoch), memo.id.into(), -1);
+                all_ids |= id;
+                id
+            }));
+            if all_ids < 0 {
+                let mut miss_count = 0;
+                for (row, id) in ids[start..].iter().enumerate() {
                     missed[miss_count % BLOCK_ROWS] = row;
-                    miss_count += 1;
+                    miss_count += usize::from(*id < 0);
                 }
-            }
-            if miss_count > 0 {
-                self.look_up(views, strings.data_buffers(), &missed[..miss_count], ids);
+                self.look_up(views, strings.data_buffers(), &missed[..miss_count], &mut ids[start..]);
             }
         }
         ids
@@ -85,23 +92,18 @@ impl Strings {
         }
     }
 
-    #[inline(always)]
-    fn memo_position(&self, view: u128) -> usize {
-        let word = view as u64 ^ ((view >> 64) as u64).rotate_left(8);
-        mix(word, 0xd6e8_feb8_6659_fd93) as usize & (self.memo.len() - 1)
-    }
-
     fn look_up(&mut self, views: &[u128], buffers: &[Buffer], rows: &[usize], ids: &mut [i64]) {
-        self.slots.reserve(self.views.len() + rows.len());
-        for &row in rows {
-            let bytes = bytes_of(&views[row], buffers).as_ptr_range();
-            prefetch(bytes.start);
-            prefetch(bytes.end);
-        }
+        self.slots.reserve(self.capacity.max(self.views.len() + rows.len()));
+        rows.iter().for_each(|row| prefetch_ends(bytes_of(&views[*row], buffers)));
         let mut hashes = [0; BLOCK_ROWS];
         for (hash, &row) in hashes.iter_mut().zip(rows) {
             *hash = hash_view(&views[row], buffers);
             self.slots.prefetch(self.slots.home(*hash));
+        }
+        if self.arena.memory_bytes() > CACHED_BYTES_MAX {
+            let likely = hashes[..rows.len()].iter().map(|hash| self.slots.likely_id(*hash));
+            likely.clone().for_each(|id| prefetch(&self.views[id]));
+            likely.for_each(|id| prefetch_ends(bytes_of(&self.views[id], self.arena.blocks())));
         }
         for (&hash, &row) in hashes.iter().zip(rows) {
             let (view, new_id) = (views[row], self.views.len() as u32);
@@ -115,7 +117,7 @@ impl Strings {
                 self.views.push(self.arena.keep(&view, buffers));
             }
             ids[row] = id.into();
-            let position = self.memo_position(view);
+            let position = memo_position(view, self.memo.len());
             self.memo[position] = Memo { view, epoch: if is_inline(view) { u64::MAX } else { self.epoch }, id };
         }
     }
@@ -197,6 +199,19 @@ pub(super) fn compact(array: &mut ArrayRef) {
         DataType::BinaryView => *array = Arc::new(array.as_binary_view().gc()),
         _ => {}
     }
+}
+
+#[inline(always)]
+fn memo_position(view: u128, entry_count: usize) -> usize {
+    let word = view as u64 ^ ((view >> 64) as u64).rotate_left(8);
+    (word.wrapping_mul(0xd6e8_feb8_6659_fd93) >> (u64::BITS - MEMO_ENTRIES_MAX.ilog2())) as usize & (entry_count - 1)
+}
+
+#[inline(always)]
+fn prefetch_ends(bytes: &[u8]) {
+    prefetch(bytes.as_ptr());
+    prefetch(bytes.as_ptr().wrapping_add(bytes.len() / 2));
+    prefetch(bytes.as_ptr_range().end);
 }
 
 #[inline(always)]

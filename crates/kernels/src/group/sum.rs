@@ -5,7 +5,7 @@ use arrow_buffer::ArrowNativeType;
 use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType};
 use coppice_simd::vectorised;
 
-use super::accumulate::{Accumulator, Function, Groups, Seen};
+use super::accumulate::{Accumulator, Function, Groups, Seen, few_sums};
 use super::{array_of, natives, nulls_of, with_integer};
 
 pub(super) fn accumulator(result: &DataType) -> Option<Box<dyn Accumulator>> {
@@ -38,7 +38,9 @@ impl ExactSums {
                 overflowed = true;
             }
         };
-        if groups.ids.is_some() || nulls.is_some() {
+        if let Some(totals) = nulls.is_none().then(|| narrow_totals(&values, groups)).flatten() {
+            self.sums.iter_mut().zip(totals).for_each(|(sum, total)| add(sum, total.into()));
+        } else if groups.ids.is_some() || nulls.is_some() {
             groups.fold(&mut self.sums, &values, nulls.as_ref(), |sum, value| add(sum, value.into()));
         } else if size_of::<T>() <= size_of::<i32>() {
             // A batch has far fewer than 2^31 rows.
@@ -54,6 +56,23 @@ impl ExactSums {
         }
         self.overflowed |= overflowed;
     }
+}
+
+/// A batch's sum for each group, if the groups are few and the values so small that 64 bits cannot overflow.
+fn narrow_totals<T: Copy + Into<i128>>(values: &[T], groups: Groups) -> Option<Vec<i64>> {
+    let ids = groups.ids?;
+    let (mut magnitudes, mut excess) = (0, 0);
+    let totals = few_sums(ids, groups.group_count, values, |value| {
+        let (low, high) = (value.into() as i64, (value.into() >> 64) as i64);
+        if size_of::<T>() > size_of::<i32>() {
+            magnitudes |= (low ^ high) as u64;
+            excess |= high.wrapping_add(1) as u64;
+        }
+        low
+    })?;
+    let bound = u128::from(magnitudes.max(u32::MAX.into())) + 1;
+    // The high word of a small number is 0 or -1.
+    (excess <= 1 && bound * values.len() as u128 <= i64::MAX as u128).then_some(totals)
 }
 
 impl Accumulator for ExactSums {

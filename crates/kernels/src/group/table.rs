@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::Array;
 
-use super::accumulate::{Accumulator, Groups};
+use super::accumulate::{Accumulator, Function, Groups, few_sums};
 use super::index::Index;
 use super::keys::{KeyColumn, LANES_PER_KEY};
 use super::{GroupError, Grouping, Rows};
@@ -12,7 +12,7 @@ use super::{GroupError, Grouping, Rows};
 /// Longer input is taken in pieces, whose working arrays stay in the cache.
 const STEP_ROWS: usize = 8192;
 /// A wrong guess wastes no more than a table for this many.
-const GUESSED_GROUPS_MAX: usize = 1 << 17;
+const GUESSED_GROUPS_MAX: usize = 1 << 16;
 
 pub struct GroupTable {
     grouping: Arc<Grouping>,
@@ -40,6 +40,10 @@ impl GroupTable {
         if self.keys.is_empty() { 1 } else { self.index.group_count() }
     }
 
+    pub(super) fn is_hashed(&self) -> bool {
+        self.index.is_hashed()
+    }
+
     pub fn memory_bytes(&self) -> usize {
         let keys: usize = self.keys.iter().map(KeyColumn::memory_bytes).sum();
         let results: usize = self.accumulators.iter().map(|accumulator| accumulator.memory_bytes()).sum();
@@ -60,7 +64,10 @@ impl GroupTable {
     fn step(&mut self, rows: &Rows) {
         let lanes: Vec<_> = self.keys.iter_mut().zip(&rows.columns).flat_map(|(key, array)| key.lanes(array)).collect();
         let ids = (!lanes.is_empty()).then(|| self.index.ids(&lanes, rows.count));
-        let groups = Groups { ids: ids.as_deref(), row_count: rows.count, group_count: self.group_count() };
+        let (ids, group_count) = (ids.as_deref(), self.group_count());
+        let has_count = self.grouping.calls.iter().any(|call| call.function == Function::Count);
+        let sizes = ids.filter(|_| has_count).and_then(|ids| few_sums(ids, group_count, ids, |_| 1));
+        let groups = Groups { ids, row_count: rows.count, group_count, sizes: sizes.as_deref() };
         for (position, (accumulator, call)) in self.accumulators.iter_mut().zip(&self.grouping.calls).enumerate() {
             if rows.are_reduced {
                 accumulator.update(call.function.combiner(), &[&*rows.columns[self.keys.len() + position]], groups);
