@@ -146,3 +146,13 @@ fn both_zeros_are_one_key() {
     let case = Case::new(vec![Arc::new(Float64Array::from(vec![0.0, -0.0, 1.0]))], 1, &[]);
     assert_eq!(case.ours(2, 1, TaskContext::default()).unwrap().len(), 2);
 }
+
+#[test]
+fn sums_of_few_groups_are_exact_around_64_bits() {
+    for value in [1_i128 << 50, 1 << 62, (1 << 64) - 1, 1 << 64].into_iter().flat_map(|value| [value, -value]) {
+        let values = Decimal128Array::from(vec![value; 2000]).with_data_type(DataType::Decimal128(30, 0));
+        let keys = Int64Array::from_iter_values((0..2000).map(|row| row % 2));
+        let case = Case::new(vec![Arc::new(keys), Arc::new(values)], 1, &[(Function::Sum, Some(1))]);
+        assert_eq!(case.ours(1, 2000, TaskContext::default()).unwrap(), case.theirs(), "{value}");
+    }
+}

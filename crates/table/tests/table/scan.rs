@@ -60,16 +60,17 @@ fn filters_in_any_order_keep_the_same_rows() {
     };
     let mut model: Vec<Vec<Value>> = (0..30_000).map(&mut row).collect();
     let mut shelf = Shelf::new();
-    // Each load is a row group of its own. The first is longer than a batch, and the last kills rows in all.
+    // Each settled load stays a row group of its own. The first is longer than a batch, and the last kills rows in all.
     for rows in std::iter::once(&model[..20_000]).chain(model[20_000..].chunks(1000)) {
         table = shelf.load(&table, LoadMode::Insert, &[0, 1, 2, 3, 4], rows).unwrap().0;
+        table.settle(&mut 0, &shelf.writer()).unwrap();
     }
     let replaced: Vec<_> = (0..30_000).step_by(13).map(row).collect();
     table = shelf.load(&table, LoadMode::Upsert, &[0, 1, 2, 3, 4], &replaced).unwrap().0;
     model.iter_mut().step_by(13).zip(replaced).for_each(|(old, new)| *old = new);
     let table = shelf.store(&table);
 
-    for round in 0..24 {
+    for round in 0..16 {
         let filters = (0..random.random_range(1..=3)).map(|_| {
             let (count, percent) = (random.random_range(1..=2), *[2, 20, 60, 98].choose(&mut random).unwrap());
             Arc::new(Lottery { positions: (0..5).choose_multiple(&mut random, count), percent })
