@@ -92,9 +92,23 @@ class Generator:
             name, kinds = self.name("w"), self.kinds(3)
             definitions.append(f"{name} AS ({self.common_table(name, kinds, depth - 1)})")
             self.common_tables.append((name, kinds))
+        if not definitions and self.chance(0.1):
+            return self.totals_of_join(), False
         kinds, is_ordered = self.kinds(4), self.chance(0.3)
         query = self.query(kinds, [], depth, may_limit=False) + (self.ending(kinds) if is_ordered else "")
         return (f"WITH RECURSIVE {', '.join(definitions)} " if definitions else "") + query, is_ordered
+
+    def totals_of_join(self) -> str:
+        """Sums one table by the columns of others, which allows it to be grouped before it is joined."""
+        (facts, measures), (left, known), (right, added) = (self.table([], 0) for _ in range(3))
+        joins = [self.random.choice(["JOIN", "LEFT JOIN", "RIGHT JOIN"]) for _ in range(2)]
+        tables = f"{facts} {joins[0]} {left} ON {self.column('int', measures)} = {self.column('int', known)}"
+        if self.chance(0.5):
+            tables += f" {joins[1]} {right} ON {self.column('int', known)} = {self.column('int', added)}"
+            known += added
+        totals = [self.aggregate(kind, Scope(measures, []), 0) for kind in ["int", *self.kinds(1)]]
+        key = self.random.choice(known).sql
+        return f"SELECT {key}, COUNT(*), {', '.join(totals)} FROM {tables} GROUP BY {key}"
 
     def common_table(self, name: str, kinds: list[str], depth: int) -> str:
         self.has_main = True

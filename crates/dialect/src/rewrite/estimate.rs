@@ -94,10 +94,12 @@ impl Estimator {
     }
 
     /// How many values a key of several equalities takes. Its parts are seldom independent: there are no more than
-    /// the rows of the table that it identifies.
+    /// the rows of a table that has them all.
     pub(super) fn key_values(&self, keys: &[Expr], rows: f64) -> f64 {
         let values = |key: &Expr| key.args().iter().map(|side| self.distinct(side, rows)).fold(1.0, f64::max);
-        let tables = keys.iter().flat_map(Expr::args).filter_map(|side| self.statistics(side));
+        let slot = |side: &Expr| Some(self.origins.get(&side.compared_column()?)?.0);
+        let has_all = |side: &&Expr| keys.iter().all(|key| key.args().iter().any(|other| slot(other) == slot(side)));
+        let tables = keys.iter().flat_map(Expr::args).filter(has_all).filter_map(|side| self.statistics(side));
         let smallest_table = tables.map(|statistics| statistics.row_count as f64).fold(f64::MAX, f64::min);
         let widest_part = keys.iter().map(values).fold(1.0, f64::max);
         keys.iter().map(values).product::<f64>().min(smallest_table).max(widest_part)

@@ -1,6 +1,7 @@
 //! Changes to a plan that keep its result.
 
 mod decorrelate;
+mod early_grouping;
 mod estimate;
 mod groupings;
 mod join_order;

@@ -66,10 +66,19 @@ fn large_tables_are_pruned_and_joined_as_a_plain_model_says() {
         WHERE f.shop = s.id AND s.town = t.id AND t.name = 'town 3'";
     let in_town = || (0..FACT_COUNT).filter(|id| id % 20 == 3);
     assert_eq!(run(&mut session, join), [format!("{} {}", in_town().count(), in_town().filter_map(day).sum::<i64>())]);
-    // The small tables are joined first, whatever the order of FROM, so the large one is nearest the top.
+    // The small tables are joined with each other first, whatever the order of FROM.
     let plan = run(&mut session, &format!("EXPLAIN {join}"));
     let depth = |table: &str| plan.iter().find_map(|line| line.find(&format!("Scan: {table} "))).unwrap();
-    assert!(depth("facts") < depth("shops") && depth("facts") < depth("towns"), "{plan:#?}");
+    assert_eq!(depth("shops"), depth("towns"), "{plan:#?}");
+
+    // The facts are grouped by shop before the join. A shop with none is still a row.
+    let totals = "SELECT town, COUNT(*), COUNT(day), SUM(day) FROM shops s \
+        LEFT JOIN facts f ON f.shop = s.id AND f.shop <> 3 GROUP BY town HAVING COUNT(*) < 7000";
+    let kept = || in_town().filter(|id| id % 400 != 3);
+    let (days, sum) = (kept().filter_map(day).count(), kept().filter_map(day).sum::<i64>());
+    assert_eq!(run(&mut session, totals), [format!("3 {} {days} {sum}", kept().count() + 1)]);
+    let plan = run(&mut session, &format!("EXPLAIN {totals}"));
+    assert_eq!(plan.iter().filter(|line| line.contains("GroupBy")).count(), 2, "{plan:#?}");
 
     assert_eq!(run(&mut session, "SELECT id FROM facts LIMIT 2 OFFSET 70000"), ["70000", "70001"]);
     assert_eq!(run(&mut session, "SELECT id FROM facts ORDER BY day DESC, id LIMIT 2"), ["139000", "139001"]);
