@@ -44,7 +44,7 @@ fn filters_in_any_order_keep_the_same_rows() {
     let mut random = StdRng::seed_from_u64(0);
     let text = SqlType::LONGTEXT;
     let types = [SqlType::INT, SqlType::INT, SqlType::BIGINT, text.clone(), text];
-    let columns = types.into_iter().enumerate().map(|(index, ty)| Column::new(&format!("c{index}"), ty));
+    let columns = types.into_iter().enumerate().map(|(index, ty)| Column::new(format!("c{index}"), ty));
     let mut table = Table::create(Schema::new(columns.collect(), &[0])).unwrap();
     let mut row = |id: i64| {
         let small = random.random_bool(0.9).then(|| random.random_range(0..90_i64));
