@@ -1,7 +1,7 @@
 //! The command line: parse, call, print.
 //!
 //! Invariant: no rule about data lives here. The exit status is 0 or 1.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod commands;
 mod config;
@@ -15,6 +15,13 @@ use clap::Parser;
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+/// Sorts and joins jump about in large arrays. Huge pages spare them most misses in the TLB, and keeping freed arrays
+/// for a few seconds, like smaller blocks, spares the next query the page faults.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "jemalloc reads this symbol as a pointer to a C string, which it is")]
+#[unsafe(export_name = "_rjem_malloc_conf")]
+static ALLOCATOR_OPTIONS: &u8 = &b"thp:always,oversize_threshold:0\0"[0];
 
 /// A SQL database that branches, diffs and merges like Git, on columnar storage
 #[derive(Parser)]

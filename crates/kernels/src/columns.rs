@@ -123,8 +123,13 @@ fn concat_nulls(parts: &[ArrayRef]) -> Option<NullBuffer> {
 
 /// The values at `rows`, and NULL where a row is NULL.
 pub fn gather(column: &ArrayRef, rows: &UInt32Array) -> Result<ArrayRef, ArrowError> {
+    if rows.len() > 4 * TASK_ROWS {
+        let starts = (0..rows.len()).into_par_iter().step_by(TASK_ROWS);
+        let parts = starts.map(|start| gather(column, &rows.slice(start, TASK_ROWS.min(rows.len() - start))));
+        return concat(&parts.collect::<Result<Vec<_>, _>>()?);
+    }
     // Arrow would hand the whole list of buffers to each result, and to each result of that.
-    let is_scattered = |buffers: &[Buffer]| buffers.len() > 4 + rows.len() / 32;
+    let is_scattered = |buffers: &[Buffer]| buffers.len() > 4 + rows.len() / 4;
     match column.data_type() {
         DataType::Utf8View if is_scattered(column.as_string_view().data_buffers()) => {
             Ok(copy_strings(column.as_string_view(), rows))

@@ -81,7 +81,7 @@ fn parts(key: &KeyColumn, range: KeyRange) -> Vec<u64> {
     };
     let mut parts: Vec<u64> = match &key.values {
         Values::Integers(integers) => {
-            with_integers!(integers, values => values.iter().map(|value| part(value.above(min))).collect())
+            with_integers!(integers, values => coppice_simd::mapped(values, move |value| part(value.above(min))))
         }
         Values::Strings(_) => vec![NO_MATCH; key.len()],
     };

@@ -19,8 +19,8 @@ const BLOOM_ROWS_PER_WORD: usize = 4;
 pub struct KeySet {
     pub(super) coder: Coder,
     /// A bitmap ends in an empty word, which answers for every code beyond it.
-    words: Vec<u64>,
-    is_bitmap: bool,
+    pub(super) words: Vec<u64>,
+    pub(super) is_bitmap: bool,
 }
 
 #[inline]
@@ -73,27 +73,23 @@ impl KeySet {
         (Self { coder, words: words.into_iter().map(AtomicU64::into_inner).collect(), is_bitmap }, codes)
     }
 
-    #[inline]
-    pub(super) fn bitmap(&self) -> Option<&[u64]> {
-        self.is_bitmap.then_some(&self.words)
-    }
-
     /// The rows whose codes may be members.
     pub(super) fn candidates(&self, codes: &[u64]) -> Vec<u32> {
-        fn select(codes: &[u64], has: impl Fn(u64) -> bool) -> Vec<u32> {
-            let (mut rows, mut count) = (vec![0; codes.len()], 0);
-            for (row, code) in codes.iter().enumerate() {
-                rows[count] = row as u32;
-                count += usize::from(has(*code));
-            }
-            rows.truncate(count);
-            rows
+        let members = self.test_codes(codes);
+        if members.count_set_bits() == codes.len() {
+            return (0..codes.len() as u32).collect();
         }
+        let mut rows = Vec::with_capacity(members.count_set_bits());
+        rows.extend(members.set_indices_u32());
+        rows
+    }
+
+    fn test_codes(&self, codes: &[u64]) -> BooleanBuffer {
         let words = &self.words[..];
         if self.is_bitmap {
-            select(codes, |code| bitmap_has(words, code))
+            test_each(codes, move |code| bitmap_has(words, code))
         } else {
-            select(codes, |code| bloom_has(words, code))
+            test_each(codes, move |code| bloom_has(words, code))
         }
     }
 
@@ -106,17 +102,10 @@ impl KeySet {
             {
                 let min = range.min;
                 with_integers!(integers, values => {
-                    test_each(values, |value| bitmap_has(words, value.above(min).min(NO_MATCH.into()) as u64))
+                    test_each(values, move |value| bitmap_has(words, value.above(min).min(NO_MATCH.into()) as u64))
                 })
             }
-            _ => {
-                let codes = self.coder.codes(std::slice::from_ref(column), column.len());
-                if self.is_bitmap {
-                    test_each(&codes, |code| bitmap_has(words, code))
-                } else {
-                    test_each(&codes, |code| bloom_has(words, code))
-                }
-            }
+            _ => self.test_codes(&self.coder.codes(std::slice::from_ref(column), column.len())),
         }
     }
 
@@ -150,7 +139,5 @@ impl KeySet {
 
 #[inline]
 fn test_each<T: Copy>(values: &[T], passes: impl Fn(T) -> bool) -> BooleanBuffer {
-    let word =
-        |values: &[T]| values.iter().rev().fold(0u64, |word, value| word * 2 + u64::from(passes(*value))).to_le();
-    BooleanBuffer::new(values.chunks(64).map(word).collect::<Vec<_>>().into(), 0, values.len())
+    BooleanBuffer::new(coppice_simd::collect_bits(values, passes).into(), 0, values.len())
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{END, JoinTable};
+use super::{END, JoinTable, PREFETCH_ROWS};
 use crate::KeyColumn;
 
 const PAIRS_MAX: usize = 8192;
@@ -37,7 +37,6 @@ impl Marks {
 
 pub struct Probe {
     keys: Vec<KeyColumn>,
-    codes: Vec<u64>,
     /// The answer, if no chain needs walking.
     direct: Option<Pairs>,
     /// A probe row, and the next link of its chain.
@@ -46,15 +45,12 @@ pub struct Probe {
 
 impl JoinTable {
     pub fn probe(&self, keys: Vec<KeyColumn>, row_count: usize) -> Probe {
-        let codes = self.set.coder.codes(&keys, row_count);
-        let rows = self.set.candidates(&codes);
-        let heads = rows.iter().map(|row| self.heads[self.slot(codes[*row as usize])].load(Relaxed));
-        let (direct, pending) = if self.links.is_empty() && self.set.bitmap().is_some() {
-            (Some(Pairs { table_rows: heads.map(|head| head - 1).collect(), probe_rows: rows }), Vec::new())
-        } else {
-            (None, rows.iter().copied().zip(heads).collect())
-        };
-        Probe { keys, codes, direct, pending: pending.into() }
+        let first = self.first_pairs(&self.set.coder.codes(&keys, row_count));
+        if self.links.is_empty() {
+            return Probe { keys, direct: Some(first), pending: VecDeque::new() };
+        }
+        let pending = first.probe_rows.into_iter().zip(first.table_rows.into_iter().map(|row| row + 1)).collect();
+        Probe { keys, direct: None, pending }
     }
 
     #[inline]
@@ -102,24 +98,19 @@ impl Probe {
         link_after: impl Fn(u32) -> u32,
     ) -> Option<Pairs> {
         if self.pending.is_empty() {
-            return self.direct.take();
+            return self.direct.take().map(|pairs| self.with_equal_keys(table, pairs));
         }
-        let is_exact = table.set.coder.exact_code_count().is_some();
-        let matches = |row: usize, table_row: usize| {
-            table.codes.get(table_row).is_none_or(|code| *code == self.codes[row])
-                && (is_exact
-                    || self.keys.iter().zip(&table.keys).all(|(key, other)| key.is_same(row, other, table_row)))
-        };
         let capacity = self.pending.len().min(PAIRS_MAX);
         let (mut probe_rows, mut table_rows) = (Vec::with_capacity(capacity), Vec::with_capacity(capacity));
         for _ in 0..self.pending.len() {
+            if let Some((_, ahead)) = self.pending.get(PREFETCH_ROWS) {
+                coppice_simd::prefetch(table.links.as_ptr().wrapping_add(*ahead as usize));
+            }
             let Some((row, mut link)) = self.pending.pop_front().filter(|(row, _)| !is_settled(*row)) else { continue };
             let end = probe_rows.len().saturating_add(share).min(PAIRS_MAX);
             while link != END && probe_rows.len() < end {
-                if matches(row as usize, link as usize - 1) {
-                    probe_rows.push(row);
-                    table_rows.push(link - 1);
-                }
+                probe_rows.push(row);
+                table_rows.push(link - 1);
                 link = link_after(link - 1);
             }
             if link != END && share == usize::MAX {
@@ -131,6 +122,18 @@ impl Probe {
                 break;
             }
         }
-        Some(Pairs { probe_rows, table_rows })
+        Some(self.with_equal_keys(table, Pairs { probe_rows, table_rows }))
+    }
+
+    /// Drops the pairs that have only their hashes in common.
+    fn with_equal_keys(&self, table: &JoinTable, pairs: Pairs) -> Pairs {
+        if table.set.coder.exact_code_count().is_some() {
+            return pairs;
+        }
+        let is_equal = |(row, table_row): &(u32, u32)| {
+            self.keys.iter().zip(&table.keys).all(|(key, other)| key.is_same(*row as usize, other, *table_row as usize))
+        };
+        let (probe_rows, table_rows) = pairs.probe_rows.into_iter().zip(pairs.table_rows).filter(is_equal).unzip();
+        Pairs { probe_rows, table_rows }
     }
 }

@@ -12,6 +12,8 @@ use crate::key_column::{Integer, Integers, Values, with_integers};
 /// After the bytes of a string that a digit holds: how many are the string's own, or one more if it goes on.
 const LENGTH_BITS: u32 = 3;
 const STRING_BYTES_MAX: u32 = 6;
+/// In a longer tie, the loop that fills it overlaps its own cache misses.
+const PREFETCHED_ENTRIES_MAX: usize = 16;
 
 pub(super) struct Digits<'a> {
     fields: Vec<Field<'a>>,
@@ -99,6 +101,24 @@ impl<'a> Digits<'a> {
 
     fn start_of(&self, field: u32) -> Option<Place> {
         ((field as usize) < self.fields.len()).then_some(Place { field, offset: 0 })
+    }
+
+    /// Starts loading what `fill` will first read for these entries.
+    #[inline]
+    pub fn prefetch(&self, entries: &[u64], place: Place) {
+        fn values<T>(values: &[T], rows: impl Iterator<Item = usize>) {
+            rows.for_each(|row| coppice_simd::prefetch(values.as_ptr().wrapping_add(row)));
+        }
+        for field in self.fields[place.field as usize..].iter().take(2) {
+            let rows = entries.iter().take(PREFETCHED_ENTRIES_MAX).map(|entry| self.row(*entry));
+            match field.source {
+                Source::Validity(_) => {}
+                Source::Integers { values: integers, .. } => {
+                    with_integers!(integers, integers => values(integers, rows))
+                }
+                Source::Strings(strings) => return values(strings.views(), rows),
+            }
+        }
     }
 
     /// Gives each entry the digit that starts at `place`.

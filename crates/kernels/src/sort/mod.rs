@@ -19,6 +19,8 @@ use crate::columns::TASK_ROWS;
 
 /// What `sort` allocates for each row at most.
 pub const SORT_BYTES_PER_ROW: usize = 20;
+/// How many ties ahead the keys are asked for, since their rows lie anywhere in memory.
+const PREFETCH_TIES: usize = 6;
 
 /// Entries whose keys are equal before `place`.
 struct Tie {
@@ -93,9 +95,12 @@ fn settle_small_ties(
     let large = ties.extract_if(.., |tie| tie.entries.len() > 2 * TASK_ROWS);
     let large = large.map(|tie| Tie { entries: tie.entries.start + start..tie.entries.end + start, ..tie }).collect();
     while !ties.is_empty() {
-        // Filling all before sorting any lets their cache misses overlap.
-        let fill = |tie: Tie| (digits.fill(&mut piece[tie.entries.clone()], tie.place), tie.entries);
-        for (digit, range) in ties.drain(..).map(fill).collect::<Vec<_>>() {
+        let round = std::mem::take(&mut ties);
+        for (index, Tie { entries: range, place }) in round.iter().enumerate() {
+            if let Some(ahead) = round.get(index + PREFETCH_TIES) {
+                digits.prefetch(&piece[ahead.entries.clone()], ahead.place);
+            }
+            let digit = digits.fill(&mut piece[range.clone()], *place);
             let sorted = words::sort(&mut piece[range.clone()], digits.row_bits(), relative(&wanted, range.start));
             if !digit.is_last() {
                 find_ties(piece, range.start + sorted.start..range.start + sorted.end, &digit, &mut ties);

@@ -14,6 +14,7 @@ use crate::key_column::{Integer, Values, compare, with_integers};
 const SHORT_FRAME_ROWS: u32 = 16;
 
 /// The first or last row of a frame.
+#[expect(clippy::large_enum_variant, reason = "there are two for thousands of rows")]
 pub enum Bound {
     Unbounded,
     /// So many rows after the current one, or before it if negative.

@@ -225,20 +225,26 @@ impl Lowering {
     }
 
     fn sort(&self, plan: &Plan, keys: &[SortKey], ranks: Range<usize>, wanted: Wanted) -> Result<Lowered> {
-        if let Some(scan) = self.scan_in_key_order(&plan.inputs[0], keys, &wanted)? {
+        let (input, mut asked) = (&plan.inputs[0], Wanted { is_ordered: false, ..wanted.and(plan.node.reads()) });
+        let sorted = |input: Lowered, ranks, sieve| {
+            let (output, layout) = narrowed(&input.layout, &wanted.columns);
+            let sort = Sort { keys: self.sort_keys(keys, &input), wanted: ranks, sieve, output };
+            Ok(Lowered { operators: sort.over(input.operators)?, layout })
+        };
+        if let Some(key) = keys.first()
+            && let Some((scan, ranks)) = self.scan_at_ranks(input, key, &ranks, &asked)?
+        {
+            return sorted(scan, ranks, Arc::default());
+        }
+        if let Some(scan) = self.scan_in_key_order(input, keys, &wanted)? {
             return Ok(scan.at_ranks(ranks));
         }
-        let mut asked = Wanted { is_ordered: false, ..wanted.and(plan.node.reads()) };
         let bound = keys
             .first()
             .filter(|_| ranks.end <= TOP_ROWS_MAX)
             .and_then(|key| Some(Sideways::new(key.expr.as_column()?, Source::Top { descending: key.descending })));
         asked.filters.extend(bound.clone());
-        let input = self.lower(&plan.inputs[0], asked)?;
-        let (output, layout) = narrowed(&input.layout, &wanted.columns);
-        let sieve = bound.map(|bound| bound.sieve).unwrap_or_default();
-        let sort = Sort { keys: self.sort_keys(keys, &input), wanted: ranks, sieve, output };
-        Ok(Lowered { operators: sort.over(input.operators)?, layout })
+        sorted(self.lower(input, asked)?, ranks, bound.map(|bound| bound.sieve).unwrap_or_default())
     }
 
     pub fn sort_keys(&self, keys: &[SortKey], input: &Lowered) -> Vec<PhysicalSortExpr> {

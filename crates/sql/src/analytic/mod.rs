@@ -11,6 +11,7 @@ mod join;
 mod lengths;
 mod lower;
 mod memory;
+mod ranks;
 mod scan;
 mod sideways;
 mod stages;
@@ -44,7 +45,7 @@ pub fn run(query: &BoundQuery, tables: Vec<TableData>, options: Options) -> BoxS
     let batches = async move {
         let (mut stages, query) = Stages::new(query, tables, options)?;
         stages.run_before(&query).await?;
-        stages.execute(stages.lower(&query.plan)?)
+        stages.finish(&query.plan)
     };
     let batches = batches.try_flatten_stream().map_err(move |error| sql_error(error, &memory));
     let batches = batches.map_ok(|batch| Batch { row_count: batch.num_rows(), columns: batch.into_parts().1 });

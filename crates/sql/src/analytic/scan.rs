@@ -1,6 +1,7 @@
 //! Reads stored tables, virtual tables and shared rows.
 
 use std::future::ready;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -18,6 +19,7 @@ use super::conditions::scan_filters;
 use super::expression::position_of;
 use super::lower::{CORES, Lowered, Lowering, Wanted, layout_of, schema_of};
 use super::operator::{Batches, operator, record_batch, yielding};
+use super::ranks::narrow_to_ranks;
 use super::stages::spawned;
 
 /// Fewer rows are not worth a second thread, and on one their results come in a steady order.
@@ -84,7 +86,7 @@ impl Lowering {
         let input = match *source {
             Source::Shared(index) => self.shared_rows(index, columns, wanted.is_ordered),
             Source::Table(slot) => match &self.tables[slot] {
-                TableData::Stored(table) => return self.stored(scan, slot, table, conditions, wanted),
+                TableData::Stored(table) => return self.stored(scan, slot, table, None, conditions, wanted),
                 TableData::Virtual(table) => {
                     let ids = layout_of(&scan.columns);
                     let hints = conditions.iter().filter(|condition| !condition.is_volatile());
@@ -119,6 +121,31 @@ impl Lowering {
         self.lower(input, Wanted { columns: wanted.columns.clone(), is_ordered: true, filters: Vec::new() }).map(Some)
     }
 
+    /// If `input` is a whole table, its groups that can hold the rows at `ranks` of a sort that starts with `key`, and
+    /// those rows' ranks among theirs. `None` unless that leaves out rows before them.
+    pub fn scan_at_ranks(
+        &self,
+        input: &Plan,
+        key: &SortKey,
+        ranks: &Range<usize>,
+        wanted: &Wanted,
+    ) -> Result<Option<(Lowered, Range<usize>)>> {
+        let Node::Scan { source: Source::Table(slot), positions } = &input.node else { return Ok(None) };
+        // The order of values is not SQL's where -0 and 0 can meet.
+        let column = key.expr.as_column().filter(|_| ranks.start > 0 && !key.expr.ty().arrow().is_floating());
+        let (TableData::Stored(table), Some(column)) = (&self.tables[*slot], column.and_then(|id| input.position(id)))
+        else {
+            return Ok(None);
+        };
+        let parts =
+            table.scan(&[], Vec::new()).and_then(|scan| scan.part_statistics(positions[column])).map_err(carried)?;
+        let Some(narrowed) = narrow_to_ranks(&parts, key, ranks).filter(|narrowed| narrowed.ranks != *ranks) else {
+            return Ok(None);
+        };
+        let wanted = Wanted { columns: wanted.columns.clone(), ..Wanted::default() };
+        Ok(Some((self.stored(input, *slot, table, Some(&narrowed.parts), &[], wanted)?, narrowed.ranks)))
+    }
+
     fn leaf(
         &self,
         slot: usize,
@@ -140,7 +167,16 @@ impl Lowering {
         }
     }
 
-    fn stored(&self, scan: &Plan, slot: usize, table: &Table, conditions: &[Expr], wanted: Wanted) -> Result<Lowered> {
+    /// Reads all parts, unless `parts` names some.
+    fn stored(
+        &self,
+        scan: &Plan,
+        slot: usize,
+        table: &Table,
+        parts: Option<&[usize]>,
+        conditions: &[Expr],
+        wanted: Wanted,
+    ) -> Result<Lowered> {
         let rows = table.estimated_rows().map_err(carried)?;
         let is_merged =
             wanted.is_ordered && (conditions.is_empty() || rows <= MERGED_ROWS_MAX) && !has_ordered_parts(table)?;
@@ -169,8 +205,11 @@ impl Lowering {
         let field = |id: usize| &scan.columns[position_of(id, &all.layout)];
         filters.extend(wanted.filters.iter().map(|filter| filter.at(position(filter.column), field(filter.column))));
         let measured: Vec<_> = self.measured.intersection(&scan.ids()).map(|id| position(*id)).collect();
-        let opened =
-            Arc::new(table.scan(&columns.positions, filters).map_err(carried)?.wanting_only_lengths(&measured));
+        let opened = table.scan(&columns.positions, filters).map_err(carried)?.wanting_only_lengths(&measured);
+        let opened = Arc::new(match parts {
+            Some(parts) => opened.only_parts(parts),
+            None => opened,
+        });
         let (next_part, is_ordered) = (Arc::new(AtomicUsize::new(0)), wanted.is_ordered);
         let input =
             self.leaf(slot, &details, columns, if is_ordered { 1 } else { partitions_for(rows) }, move |columns| {

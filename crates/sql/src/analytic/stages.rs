@@ -8,16 +8,19 @@ use coppice_dialect::bind::TableData;
 use coppice_dialect::plan::{BoundQuery, Plan, Recursion, row_limit};
 use coppice_dialect::rewrite::{Specialized, specialize};
 use coppice_expr::{Context, Error};
+use coppice_kernels::columns::{compact, held_bytes};
 use coppice_types::{Value, value_at};
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::lengths::only_measured;
 use super::lower::Lowering;
+use super::operator::record_batch;
 use super::{Options, carried};
 
 /// Computes up to `batches_ahead` of `input` in another task, which ends when the result is dropped.
@@ -41,6 +44,8 @@ pub(super) struct Stages {
     constants: Vec<Plan>,
     recursion_depth_max: u64,
     tasks: Arc<TaskContext>,
+    /// For the rows of the shared plans.
+    memory: MemoryReservation,
     /// Under EXPLAIN, the operators of each stage so far, with a title.
     shown: Option<Vec<(String, Arc<dyn ExecutionPlan>)>>,
     /// Whether plans are only lowered, and taken to have no rows.
@@ -58,6 +63,7 @@ impl Stages {
                 lowering,
                 constants,
                 recursion_depth_max: options.recursion_depth_max,
+                memory: MemoryConsumer::new("shared rows").register(options.memory.tasks.memory_pool()),
                 tasks: options.memory.tasks,
                 shown: None,
                 is_dry: false,
@@ -66,12 +72,12 @@ impl Stages {
         ))
     }
 
-    pub fn lower(&self, plan: &Plan) -> Result<Arc<dyn ExecutionPlan>> {
+    fn lower(&self, plan: &Plan) -> Result<Arc<dyn ExecutionPlan>> {
         self.lowering.whole(plan)
     }
 
     /// Starts `plan` in a task of its own, so that whoever reads its rows is free to stop it at any time.
-    pub fn execute(&self, plan: Arc<dyn ExecutionPlan>) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, plan: Arc<dyn ExecutionPlan>) -> Result<SendableRecordBatchStream> {
         Ok(spawned(execute_stream(plan, self.tasks.clone())?, 2))
     }
 
@@ -113,7 +119,25 @@ impl Stages {
         if self.is_dry {
             return Ok(Vec::new());
         }
-        self.execute(operators)?.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).try_collect().await
+        let batches = self.execute(operators)?.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
+        batches.map(|batch| self.hold(&batch?)).try_collect().await
+    }
+
+    fn hold(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let columns: Vec<_> = batch.columns().iter().map(compact).collect();
+        let cause =
+            |_| DataFusionError::ResourcesExhausted("a common table expression cannot be spilled to disk".into());
+        self.memory.try_grow(columns.iter().map(held_bytes).sum()).map_err(cause)?;
+        record_batch(batch.schema_ref(), columns, batch.num_rows())
+    }
+
+    /// The rows of the main plan, until whose end the shared rows are held.
+    pub fn finish(self, plan: &Plan) -> Result<impl Stream<Item = Result<RecordBatch>> + use<>> {
+        let batches = self.execute(self.lower(plan)?)?;
+        let memory = self.memory;
+        Ok(batches.inspect(move |_| {
+            let _held = &memory;
+        }))
     }
 
     /// All the rows of shared plan `index`, which so far holds the first.

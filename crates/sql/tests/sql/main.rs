@@ -1,5 +1,6 @@
 mod cases;
 mod concurrency;
+mod offsets;
 mod paths;
 mod queries;
 mod support;

@@ -9,7 +9,7 @@ use super::filter::{Filter, Filters, ScanFilter};
 use crate::batch::BATCH_ROWS;
 use crate::shape::Field;
 use crate::storage::{FieldReader, Group, Part, Tree};
-use crate::{Batch, Result};
+use crate::{Batch, Result, Statistics};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -57,6 +57,17 @@ impl Scan {
         let ids = positions.iter().map(|position| self.tree.shape.fields[*position].id);
         self.measured = ids.filter_map(|id| self.fields.iter().position(|field| field.id == id)).collect();
         self
+    }
+
+    /// Leaves out the other parts.
+    pub fn only_parts(self, parts: &[usize]) -> Self {
+        Self { parts: parts.iter().map(|part| self.parts[*part].clone()).collect(), ..self }
+    }
+
+    /// For each part, the statistics of one column, which count dead rows too, and the exact number of live rows.
+    pub fn part_statistics(&self, position: usize) -> Result<Vec<(Statistics, usize)>> {
+        let field = &self.tree.shape.fields[position];
+        self.parts.iter().map(|part| Ok((part.group.summary(field)?.statistics(), part.slice().row_count()))).collect()
     }
 
     pub fn part_count(&self) -> usize {
