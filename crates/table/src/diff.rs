@@ -136,11 +136,8 @@ impl Diff {
             if !(reads_alike && part.group.chunk == other.group.chunk || self.hold_same_values(groups)?) {
                 return Ok(Some(part.slice()));
             }
-            let killed =
-                other.dead_rows().map(|dead| part.dead_rows().map_or_else(|| dead.clone(), |ours| dead - ours));
-            Ok(killed
-                .filter(|rows| !rows.is_empty())
-                .map(|rows| Slice::of_rows(&part.group, rows.iter().map(|row| row as usize))))
+            let killed = part.rows_killed_in(other);
+            Ok((!killed.is_empty()).then(|| Slice::of_rows(&part.group, killed.iter().map(|row| row as usize))))
         };
         self.trees[side]
             .runs

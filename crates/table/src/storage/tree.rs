@@ -7,7 +7,7 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use coppice_store::ChunkWriter;
 use coppice_types::Value;
 use foldhash::HashMap;
-use roaring::RoaringBitmap;
+use roaring::{MultiOps, RoaringBitmap};
 
 use super::{Group, GroupId, Kills, Overlay, Row, Run};
 use crate::shape::Shape;
@@ -40,8 +40,13 @@ pub(crate) struct Part {
     dead: Option<Arc<Dead>>,
 }
 
+/// The kill lists of one group. Most commands touch few groups, so the lists are joined only when asked for.
+#[derive(Default)]
 struct Dead {
-    rows: RoaringBitmap,
+    killers: Vec<Arc<Run>>,
+    /// Only live rows are killed, so the lists' lengths add up to this.
+    count: usize,
+    rows: OnceLock<RoaringBitmap>,
     live: OnceLock<BooleanBuffer>,
 }
 
@@ -71,8 +76,22 @@ fn mask(row_count: usize, rows: impl IntoIterator<Item = usize>, value: bool) ->
 }
 
 impl Part {
+    fn kill_lists(&self) -> impl Iterator<Item = (&Run, &RoaringBitmap)> {
+        self.dead.iter().flat_map(|dead| &dead.killers).map(|run| (&**run, &run.kills[&self.group.id]))
+    }
+
     pub fn dead_rows(&self) -> Option<&RoaringBitmap> {
-        self.dead.as_ref().map(|dead| &dead.rows)
+        Some(self.dead.as_ref()?.rows.get_or_init(|| self.kill_lists().map(|(_, rows)| rows).union()))
+    }
+
+    /// The rows that are live here and dead in another version of the group.
+    pub fn rows_killed_in(&self, other: &Self) -> RoaringBitmap {
+        let is_shared = |run: &Run| self.kill_lists().any(|(ours, _)| ours.chunk == run.chunk);
+        let mut killed = other.kill_lists().filter(|(run, _)| !is_shared(run)).map(|(_, rows)| rows).union();
+        if !killed.is_empty() {
+            self.kill_lists().for_each(|(_, rows)| killed -= rows);
+        }
+        killed
     }
 
     pub fn is_live(&self, row: usize) -> bool {
@@ -80,14 +99,13 @@ impl Part {
     }
 
     pub fn live_count(&self) -> usize {
-        self.group.row_count.saturating_sub(self.dead_rows().map_or(0, |dead| dead.len() as usize))
+        self.group.row_count.saturating_sub(self.dead.as_ref().map_or(0, |dead| dead.count))
     }
 
     pub fn slice(&self) -> Slice {
         let live = |dead: &Arc<Dead>| {
-            dead.live
-                .get_or_init(|| mask(self.group.row_count, dead.rows.iter().map(|row| row as usize), false))
-                .clone()
+            let rows = self.kill_lists().flat_map(|(_, rows)| rows).map(|row| row as usize);
+            dead.live.get_or_init(|| mask(self.group.row_count, rows, false)).clone()
         };
         Slice { group: self.group.clone(), selection: self.dead.as_ref().map(live) }
     }
@@ -111,14 +129,15 @@ impl StoredRun {
 impl Tree {
     /// `runs` come with whether they are settled.
     pub fn new(shape: Arc<Shape>, runs: Vec<(Arc<Run>, bool)>) -> Self {
-        let mut dead = HashMap::<GroupId, RoaringBitmap>::default();
-        for (id, rows) in runs.iter().flat_map(|(run, _)| &run.kills) {
-            *dead.entry(*id).or_default() |= rows;
+        let mut dead = HashMap::<GroupId, Dead>::default();
+        for (run, _) in &runs {
+            for (id, rows) in &run.kills {
+                let dead = dead.entry(*id).or_default();
+                dead.killers.push(run.clone());
+                dead.count += rows.len() as usize;
+            }
         }
-        let mut part = |group: &Arc<Group>| Part {
-            group: group.clone(),
-            dead: dead.remove(&group.id).map(|rows| Arc::new(Dead { rows, live: OnceLock::new() })),
-        };
+        let mut part = |group: &Arc<Group>| Part { group: group.clone(), dead: dead.remove(&group.id).map(Arc::new) };
         let stored = |(run, is_settled): (Arc<Run>, bool)| StoredRun {
             parts: run.groups.iter().map(&mut part).collect(),
             run,
