@@ -1,12 +1,12 @@
 //! Makes whole rows of the columns that a file gives.
 
 use arrow_array::{Array, ArrayRef};
+use coppice_dialect::bind::bind_stored_expr;
 use coppice_expr::{Context, Expr, Settings, TimeZone};
 use coppice_repo::{LoadMode, Transaction};
 use coppice_table::{Batch, Table};
 use coppice_types::{ColumnBuilder, Value, convert, repeat_value, value_at};
 
-use crate::binding::bind_stored_expr;
 use crate::mapping::Mapping;
 use crate::{Error, Result};
 

@@ -4,7 +4,6 @@
 //! Invariant: everything happens in the caller's transaction, which it must roll back after an error.
 #![forbid(unsafe_code)]
 
-mod binding;
 mod completion;
 mod error;
 mod load;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::BooleanBuffer;
+use coppice_dialect::bind::bind_stored_expr;
 use coppice_expr::{Context, Settings, TimeZone};
 use coppice_repo::Host;
 use coppice_table::{Batch, BoxError, Schema};
@@ -175,7 +176,7 @@ impl Host for Process {
 
 /// Which of `rows`, which have all of the schema's columns, make the condition of a CHECK false.
 pub fn rows_breaking_check(schema: &Schema, sql: &str, rows: &Batch) -> Result<BooleanBuffer> {
-    let is_broken = crate::session::bind_stored_expr("", schema, sql)?.is_truth(false);
+    let is_broken = bind_stored_expr("", schema, sql)?.is_truth(false);
     let context = Context::new(Settings::starting_now(TimeZone::default(), true), &[]);
     Ok(is_broken.eval_arrays(&rows.columns, rows.row_count, &context)?.as_boolean().values().clone())
 }
@@ -185,7 +186,7 @@ pub fn compute_generated(schema: &Schema, rows: &mut Batch) -> Result<()> {
     let context = Context::new(Settings::starting_now(TimeZone::default(), true), &[]);
     for (position, column) in schema.columns.iter().enumerate() {
         let Some(generated) = &column.generated else { continue };
-        let value = crate::session::bind_stored_expr("", schema, &generated.sql)?.assigned_to(&column.name, &column.ty);
+        let value = bind_stored_expr("", schema, &generated.sql)?.assigned_to(&column.name, &column.ty);
         rows.columns[position] = value.eval_arrays(&rows.columns, rows.row_count, &context)?;
     }
     Ok(())

@@ -11,7 +11,7 @@ use crate::disk::Folder;
 use crate::journal::Journal;
 use crate::manifest::Manifest;
 use crate::pack::{Pack, PackName, PackWriter};
-use crate::record::{Location, Medium, Record};
+use crate::record::{Location, Medium};
 use crate::writer::{IN_MEMORY_BYTES_MAX, Spool};
 use crate::{
     Chunk, ChunkId, Chunks, Decoder, Disk, Encoder, Error, LockFile, Malformed, Probe, Ref, RefEdit, Refs, Result,
@@ -181,7 +181,7 @@ impl Store {
     /// Puts the chunks that the store lacks into packs or into the frame, and returns every handle it met.
     fn write_chunks(&self, edits: &[RefEdit], frame: &mut Encoder) -> Result<Vec<Chunk>> {
         let (reached, missing) = self.find_missing(edits)?;
-        let mut spools: Vec<(Arc<Spool>, Vec<(ChunkId, &Record)>)> = Vec::new();
+        let mut spools: Vec<(Arc<Spool>, Vec<_>)> = Vec::new();
         let mut loose = Vec::new();
         for chunk in &missing {
             let entry = (chunk.id(), chunk.record()?);

@@ -13,6 +13,7 @@ mod query;
 mod scalar;
 mod select;
 mod set_operations;
+mod stored;
 mod subqueries;
 mod windows;
 
@@ -22,6 +23,7 @@ use coppice_expr::{Error, Expr, Result};
 use coppice_types::{SqlType, Value};
 use names::{Block, Clause, Name, Reach, Scope};
 use sqlparser::ast;
+pub use stored::bind_stored_expr;
 use subqueries::Deferred;
 
 use crate::plan::{BoundQuery, Ids, Origin, Plan, Recursion, ResultColumn, Shared, TableSlot};

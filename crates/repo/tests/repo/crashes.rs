@@ -45,8 +45,10 @@ const DAY: [fn(&Repository) -> Result<()>; 9] = [
     |repository| repository.collect_garbage(&GcOptions::default()).map(drop),
 ];
 
+type Rows = Vec<(i64, i64)>;
+
 /// Each branch's number of commits, and its working rows.
-fn observe(repository: &Repository) -> Vec<(usize, [Vec<(i64, i64)>; 2])> {
+fn observe(repository: &Repository) -> Vec<(usize, [Rows; 2])> {
     let main = repository.snapshot("main").unwrap();
     let snapshots = main.branches().unwrap().into_iter().map(|branch| main.on_branch(&branch.name).unwrap());
     snapshots

@@ -1,6 +1,7 @@
 //! Adds, changes and drops the columns of a schema.
 
 use coppice_dialect::bind::ROW_NUMBER_COLUMN;
+use coppice_dialect::bind::bind_stored_expr;
 use coppice_dialect::parse::{Alteration, ColumnDefault, ColumnDefinition, Placement};
 use coppice_expr::{Context, Settings};
 use coppice_table::{Column, Schema, same_name};
@@ -8,7 +9,6 @@ use coppice_types::{SqlType, Value, quote_string, sql_literal, write_text};
 
 use super::check_name;
 use super::edit::{Edit, names_in};
-use crate::session::bind_stored_expr;
 use crate::{Error, Result};
 
 fn invalid_default(column: &Column) -> Error {

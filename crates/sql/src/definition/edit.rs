@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use coppice_dialect::bind::bind_stored_expr;
 use coppice_dialect::parse::{Alteration, parse_expr};
 use coppice_repo::Root;
 use coppice_rows::sql_error;
 use coppice_table::{Column, ColumnId, Schema, same_name};
 use sqlparser::ast;
 
-use crate::session::bind_stored_expr;
 use crate::{Error, Result, Session};
 
 pub(super) struct Edit<'a> {

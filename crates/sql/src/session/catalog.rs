@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use coppice_dialect::bind::{Catalog, Relation, TableData, VirtualTable, bind_expr};
-use coppice_dialect::parse::parse_expr;
+use coppice_dialect::bind::{Catalog, Relation, TableData, VirtualTable};
 use coppice_expr::{Expr, Settings};
 use coppice_repo::Root;
-use coppice_rows::{Scope, sql_error};
-use coppice_table::Schema;
+use coppice_rows::sql_error;
 use coppice_types::{SqlType, Value};
 
 use super::system_variables::VERSION;
@@ -110,47 +108,5 @@ impl Catalog for SessionCatalog<'_> {
 
     fn only_full_group_by(&self) -> bool {
         self.session.variables.only_full_group_by
-    }
-}
-
-/// Binds the text of a CHECK or generated column, which must mean the same in every session.
-pub(crate) fn bind_stored_expr(table: &str, schema: &Schema, sql: &str) -> Result<Expr> {
-    Scope::of_table(table, schema)
-        .bind(&parse_expr(sql)?, &mut |expr, columns| Ok(bind_expr(expr, columns, &mut NoSession, &[])?.expr))
-}
-
-struct NoSession;
-
-fn outside_row<T>(name: &str) -> Result<T> {
-    Err(Error::new(3816, "HY000", format!("A constraint or generated column cannot refer to {name}")))
-}
-
-impl Catalog for NoSession {
-    fn database(&self) -> Option<&str> {
-        None
-    }
-
-    fn relation(&mut self, _: &str, name: &str, _: Option<&Value>) -> Result<Relation> {
-        outside_row(name)
-    }
-
-    fn table_function(&mut self, name: &str, _: &[Value]) -> Result<Arc<dyn VirtualTable>> {
-        outside_row(name)
-    }
-
-    fn variable(&mut self, name: &str) -> Result<Expr> {
-        outside_row(name)
-    }
-
-    fn session_function(&mut self, _: &str, _: &[Expr]) -> Result<Option<Expr>> {
-        Ok(None)
-    }
-
-    fn settings(&self) -> Settings {
-        Settings::default()
-    }
-
-    fn only_full_group_by(&self) -> bool {
-        true
     }
 }

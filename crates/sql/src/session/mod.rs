@@ -19,7 +19,7 @@ use crate::engine::{INFORMATION_SCHEMA, is_information_schema};
 use crate::process::Process;
 use crate::run::{Prepared, Shapes};
 use crate::{Engine, Error, Interrupter, Outcome, Result, User};
-pub(crate) use catalog::{SessionCatalog, bind_stored_expr, unknown_table};
+pub(crate) use catalog::{SessionCatalog, unknown_table};
 use transactions::TransactionState;
 pub(crate) use variables::{QueryPath, Variables};
 use workspaces::Workspaces;

@@ -6,11 +6,11 @@ use coppice_expr::{Error, Expr, Result, Settings};
 use coppice_table::Schema;
 use coppice_types::Value;
 
-use coppice_dialect::bind::{Catalog, NamedColumn, Relation, VirtualTable, bind_expr};
-use coppice_dialect::parse::parse_expr;
+use super::{Catalog, NamedColumn, Relation, VirtualTable, bind_expr};
+use crate::parse::parse_expr;
 
 /// Binds the text of a default, CHECK or generated column to the positions of a stored row.
-pub(crate) fn bind_stored_expr(table: &str, schema: &Schema, sql: &str) -> Result<Expr> {
+pub fn bind_stored_expr(table: &str, schema: &Schema, sql: &str) -> Result<Expr> {
     // Every column may be NULL, since NOT NULL is checked only when a row is complete.
     let named = schema.columns.iter().map(|column| NamedColumn {
         table,
