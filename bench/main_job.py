@@ -28,8 +28,8 @@ FROM '{}', range(10) AS copies(copy) ORDER BY hash(id)) TO '{}'"""
 
 def check_flights(repository: Repository, file: Path) -> dict[str, float]:
     peer = duckdb.connect()
-    # In a column of text, NA is text.
-    peer.execute("CREATE TABLE flights AS FROM read_csv(?, nullstr = 'NA', force_not_null = ['tailnum'])", [str(file)])
+    peer.execute("CREATE TABLE flights AS FROM read_csv(?, nullstr = 'NA')", [str(file)])
+    peer.execute("UPDATE flights SET tailnum = 'NA' WHERE tailnum IS NULL")  # In a column of text, NA is text.
     seconds = repository.seconds(
         ("table", "import", "-c", "--pk", KEY, "flights", str(file)),
         ("commit", "-Am", "Load 2013"),
@@ -57,7 +57,13 @@ def weigh_import(repository: Repository, orders: Path) -> dict[str, float]:
     file = repository.home.with_suffix(".csv")
     # In a process of its own, since a child's peak memory starts at its parent's.
     subprocess.run(
-        [sys.executable, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", UNSORTED.format(orders, file)], check=True
+        [
+            sys.executable,
+            "-c",
+            "import duckdb, sys; duckdb.sql('SET enable_progress_bar = false; ' + sys.argv[1])",
+            UNSORTED.format(orders, file),
+        ],
+        check=True,
     )
     start = time.perf_counter()
     peak = repository.peak_mebibytes("table", "import", "-c", "--pk", "id", "orders", str(file))

@@ -39,6 +39,8 @@ fn add_star(session: &mut Session) {
     }
 }
 
+type DayTest<'a> = &'a dyn Fn(Option<i64>) -> bool;
+
 #[test]
 fn large_tables_are_pruned_and_joined_as_a_plain_model_says() {
     let engine = TestEngine::new();
@@ -48,7 +50,7 @@ fn large_tables_are_pruned_and_joined_as_a_plain_model_says() {
     // Row groups end near days 65 and 131.
     for low in [0, 64, 65, 66, 131, 139] {
         let high = low + random.random_range(0..80);
-        let conditions: [(String, &dyn Fn(Option<i64>) -> bool); 5] = [
+        let conditions: [(String, DayTest); 5] = [
             (format!("day BETWEEN {low} AND {high}"), &|day| day.is_some_and(|day| (low..=high).contains(&day))),
             (format!("NOT (day > {low}.5 AND day <> {high})"), &|day| day.is_some_and(|day| day <= low || day == high)),
             (format!("day IS NULL OR day < {low}"), &|day| day.is_none_or(|day| day < low)),
