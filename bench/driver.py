@@ -69,12 +69,12 @@ class Repository:
         return sum(file.stat().st_size for file in self.home.rglob("*") if file.is_file()) / 1e3
 
     @contextmanager
-    def served(self) -> Iterator[Any]:
+    def served(self, *flags: str) -> Iterator[Any]:
         """A cursor on a server of this repository."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         server = subprocess.Popen(
-            [self.binary, "sql-server", "--port", str(port)], cwd=self.home, stdout=subprocess.DEVNULL
+            [self.binary, "sql-server", "--port", str(port), *flags], cwd=self.home, stdout=subprocess.DEVNULL
         )
         try:
             for attempts_left in reversed(range(500)):
