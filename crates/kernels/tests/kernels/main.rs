@@ -1,1 +1,0 @@
-//! Kernels against plain models.
