@@ -5,7 +5,7 @@ use coppice_table::{Diff, DiffCounts, Table};
 use crate::{Commit, Error, Result, Revision, Root, Snapshot};
 
 /// Up to this many rows, a diff is not worth looking for a better way.
-const CHEAP_DIFF_ROWS: u64 = 32_768;
+const CHEAP_DIFF_ROWS: u64 = 512;
 
 /// One table in two revisions. At least one has it.
 #[derive(Clone)]
