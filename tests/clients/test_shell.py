@@ -31,13 +31,13 @@ class Terminal:
 
     def interrupt_until(self, text: str) -> None:
         """A press that comes before the statement has started does not stop it."""
-        for _ in range(TIMEOUT_SECONDS):
-            if text.encode() in self.unread:
-                break
+        presses = 0
+        while text.encode() not in self.unread and presses < TIMEOUT_SECONDS:
             if select.select([self.descriptor], [], [], 1)[0]:
                 self.unread += os.read(self.descriptor, 4096)
             else:
                 os.write(self.descriptor, CTRL_C.encode())
+                presses += 1
         self.type("", text, PROMPT)
 
 
