@@ -16,6 +16,7 @@ from pathlib import Path
 from driver import Repository
 
 COMMIT = ("commit", "-Am", "step")
+TEN_ROWS = "UPDATE lineitem SET l_quantity = l_quantity + 1 WHERE l_orderkey IN %s AND l_linenumber = 1"
 APPEND = """INSERT INTO lineitem SELECT l_orderkey + 100000000, {} FROM lineitem
 ORDER BY l_orderkey, l_linenumber LIMIT 1000000"""
 
@@ -45,19 +46,29 @@ def growth(repository: Repository) -> dict[str, float]:
     return figures
 
 
-def everyday(repository: Repository, keys: list[int], label: str, revisions: list[int]) -> dict[str, float]:
+def commit_ten_rows(repository: Repository, keys: list[int], count: int) -> float:
+    """Returns the milliseconds for each commit, through a server."""
+    with repository.served() as cursor:
+        start = time.perf_counter()
+        for _ in range(count):
+            cursor.execute(TEN_ROWS, [random.sample(keys, 10)])
+            cursor.execute("CALL coppice_commit('-am', 'ten rows')")
+        return 1e3 * (time.perf_counter() - start) / count
+
+
+def everyday(repository: Repository, keys: list[int], label: str) -> dict[str, float]:
     def update(key: int) -> tuple[str, ...]:
         return ("sql", "-q", f"UPDATE lineitem SET l_comment = '{label}' WHERE l_orderkey = {key} AND l_linenumber = 1")
 
     def best(*words: str) -> float:
         return 1e3 * min(repository.seconds(words) for _ in range(5))
 
-    figures = {
-        "commit_ms": 1e3 * statistics.median(repository.seconds(update(key), COMMIT) for key in random.sample(keys, 21))
-    }
+    hashes = [line[:32] for line in repository.run("log", "--oneline").splitlines() if line.endswith("ten rows")]
+    diffs = [best("diff", f"{commit}~", commit) for commit in random.sample(hashes, min(100, len(hashes)))]
+    figures = {"median_diff_ms": statistics.median(diffs), "slowest_diff_ms": max(diffs)}
     figures |= {"status_ms": best("status"), "log_ms": best("log", "-n", "20")}
-    hashes = [line[:32] for line in repository.run("log", "--oneline").splitlines()]
-    figures["slowest_diff_ms"] = max(best("diff", f"{hashes[back]}~", hashes[back]) for back in revisions)
+    commits = [repository.seconds(update(key), COMMIT) for key in random.sample(keys, 21)]
+    figures["commit_ms"] = 1e3 * statistics.median(commits)
     return {f"{label}_{name}": value for name, value in figures.items()}
 
 
@@ -74,24 +85,16 @@ def main() -> None:
         repository.run(*COMMIT)
         figures, size = growth(repository), repository.kilobytes()
         keys = [int(row[0]) for row in repository.rows("SELECT l_orderkey FROM lineitem WHERE l_linenumber = 1")]
-        figures |= everyday(repository, keys, "before", list(range(20)))
-        with repository.served() as cursor:
-            start = time.perf_counter()
-            for _ in range(args.commits):
-                chosen = random.sample(keys, 10)
-                cursor.execute(
-                    "UPDATE lineitem SET l_quantity = l_quantity + 1 WHERE l_orderkey IN %s AND l_linenumber = 1",
-                    [chosen],
-                )
-                cursor.execute("CALL coppice_commit('-am', 'ten rows')")
-            figures["served_commit_ms"] = 1e3 * (time.perf_counter() - start) / args.commits
-        figures |= everyday(repository, keys, "after", random.sample(range(args.commits), min(100, args.commits)))
+        commit_ten_rows(repository, keys, 20)
+        figures |= everyday(repository, keys, "before")
+        figures["served_commit_ms"] = commit_ten_rows(repository, keys, args.commits)
+        figures |= everyday(repository, keys, "after")
         figures["history_kb"] = repository.kilobytes() - size
         for table, key in [
             ("history", "l_orderkey = {} AND l_linenumber = 1"),
             ("diff", "to_l_orderkey = {} AND to_l_linenumber = 1"),
         ]:
-            sql = f"SELECT * FROM coppice_{table}_lineitem WHERE {key.format(chosen[0])}"
+            sql = f"SELECT * FROM coppice_{table}_lineitem WHERE {key.format(keys[0])}"
             figures[f"row_{table}_ms"] = 1e3 * repository.seconds(("sql", "-r", "csv", "-q", sql))
     print(json.dumps({name: round(value, 1) for name, value in figures.items()}))
 
