@@ -1,0 +1,1 @@
+//! Holds the features of dependencies until the crates that use them exist.
