@@ -1,17 +1,7 @@
-//! The command line: parse, call, print.
-//!
-//! Invariant: no rule about data lives here. The exit status is 0 or 1.
+//! The `coppice` program: the library's command line, on an allocator that a library must not impose.
 #![deny(unsafe_code)]
 
-mod commands;
-mod config;
-mod context;
-mod error;
-mod output;
-
 use std::process::ExitCode;
-
-use clap::Parser;
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
@@ -23,18 +13,6 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static ALLOCATOR_OPTIONS: &u8 = &b"thp:always,oversize_threshold:0\0"[0];
 
-/// A SQL database that branches, diffs and merges like Git, on columnar storage
-#[derive(Parser)]
-#[command(name = "coppice", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: commands::Command,
-}
-
 fn main() -> ExitCode {
-    match Cli::try_parse() {
-        Ok(cli) => cli.command.run().map_or_else(|error| error.report(), |()| ExitCode::SUCCESS),
-        Err(usage) if usage.print().is_ok() && !usage.use_stderr() => ExitCode::SUCCESS,
-        Err(_) => ExitCode::FAILURE,
-    }
+    coppice::run(std::env::args_os())
 }
