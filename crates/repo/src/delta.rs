@@ -1,5 +1,7 @@
 //! Which tables differ between two revisions, and the cheapest way to their rows' diff.
 
+use std::sync::OnceLock;
+
 use coppice_table::{Diff, DiffCounts, Table};
 
 use crate::{Commit, Error, Result, Revision, Root, Snapshot};
@@ -13,6 +15,7 @@ pub struct TableDelta {
     pub from: Option<(String, Table)>,
     pub to: Option<(String, Table)>,
     commits: Option<(Commit, Commit)>,
+    diff: OnceLock<Diff>,
 }
 
 /// A diff in numbers. Cells include those of key columns.
@@ -58,7 +61,8 @@ impl TableDelta {
         let side = |revision: &Revision, name: Option<&str>| {
             name.map(|name| revision.root.existing_table(name).map(|table| (name.to_owned(), table))).transpose()
         };
-        Ok(Self { from: side(from, old)?, to: side(to, new)?, commits: from.commit.clone().zip(to.commit.clone()) })
+        let commits = from.commit.clone().zip(to.commit.clone());
+        Ok(Self { from: side(from, old)?, to: side(to, new)?, commits, diff: OnceLock::new() })
     }
 
     pub fn name(&self) -> &str {
@@ -78,15 +82,17 @@ impl TableDelta {
     }
 
     pub fn differs(&self) -> Result<bool> {
-        Ok(self.is_renamed() || self.has_schema_change() || self.has_data_change()?)
+        Ok(self.has_schema_change() || self.has_data_change()?)
     }
 
     pub fn is_renamed(&self) -> bool {
         self.names().any(|name| name != self.name())
     }
 
+    /// Whether its CREATE TABLE statement differs, if only in the name.
     pub fn has_schema_change(&self) -> bool {
-        self.from_table().zip(self.to_table()).is_none_or(|(from, to)| !from.schema().looks_like(to.schema()))
+        self.is_renamed()
+            || self.from_table().zip(self.to_table()).is_none_or(|(from, to)| !from.schema().looks_like(to.schema()))
     }
 
     pub fn has_data_change(&self) -> Result<bool> {
@@ -122,7 +128,14 @@ impl TableDelta {
         }
     }
 
-    pub fn diff(&self) -> Result<Diff> {
+    pub fn diff(&self) -> Result<&Diff> {
+        match self.diff.get() {
+            Some(diff) => Ok(diff),
+            None => self.cheapest_diff().map(|diff| self.diff.get_or_init(|| diff)),
+        }
+    }
+
+    fn cheapest_diff(&self) -> Result<Diff> {
         let direct = Diff::new(self.from_table(), self.to_table())?;
         let Some((from, to)) =
             self.commits.as_ref().filter(|_| direct.cost_rows() > CHEAP_DIFF_ROWS && self.names().count() == 2)

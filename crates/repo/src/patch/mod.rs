@@ -32,7 +32,7 @@ impl TableDelta {
     pub fn data_statements(&self) -> Result<Box<dyn Iterator<Item = Result<String>> + Send>> {
         let Some((name, to)) = &self.to else { return Ok(Box::new(std::iter::empty())) };
         let diff = match self.altered_in_place()? {
-            Some(((_, from), _)) if from.schema().columns == to.schema().columns => self.diff()?,
+            Some(((_, from), _)) if from.schema().columns == to.schema().columns => self.diff()?.clone(),
             Some(((_, from), _)) => Diff::new(Some(&schema::with_columns_of(from, to.schema())?), Some(to))?,
             None => Diff::new(None, Some(to))?,
         };

@@ -150,8 +150,7 @@ fn write_diff(from: &Revision, to: &Revision, tables: &[String], options: &Optio
     let is_wanted = |name: &str| tables.is_empty() || tables.iter().any(|table| table == name);
     let mut deltas = Vec::new();
     for delta in TableDelta::between(from, to)?.into_iter().filter(|delta| delta.names().any(is_wanted)) {
-        let has_schema_change = delta.has_schema_change() || delta.is_renamed();
-        if (options.shows_schema() && (options.shows_data() || has_schema_change))
+        if (options.shows_schema() && (options.shows_data() || delta.has_schema_change()))
             || (options.shows_data() && delta.has_data_change()?)
         {
             deltas.push(delta);

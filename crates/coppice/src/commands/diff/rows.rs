@@ -22,7 +22,7 @@ impl<'a> DiffRows<'a> {
     pub fn new(delta: &TableDelta, options: &'a Options) -> Result<Self> {
         let sides = [delta.from_table().or(delta.to_table()), delta.to_table().or(delta.from_table())];
         Ok(Self {
-            diff: delta.diff()?,
+            diff: delta.diff()?.clone(),
             schemas: sides.map(|table| table.map(|table| table.schema().clone()).unwrap_or_default()),
             options,
         })

@@ -19,7 +19,7 @@ pub(super) fn write(deltas: &[TableDelta], views: &[ViewDelta], options: &Option
             write_stat(delta, out)?;
             continue;
         }
-        if options.shows_schema() && (delta.has_schema_change() || delta.is_renamed()) {
+        if options.shows_schema() && delta.has_schema_change() {
             let statement =
                 |side: &Option<(String, Table)>| side.as_ref().map(|(name, table)| table.create_statement(name) + ";");
             write_lines(statement(&delta.from).as_deref(), statement(&delta.to).as_deref(), out)?;
@@ -136,8 +136,12 @@ pub(super) fn write_summary(deltas: &[TableDelta], out: &mut Out) -> Result {
     for delta in deltas {
         let name =
             if delta.is_renamed() { delta.names().collect::<Vec<_>>().join(" -> ") } else { delta.name().to_owned() };
-        let has_schema_change = delta.has_schema_change() || delta.is_renamed();
-        grid.row([name, delta.kind().to_owned(), delta.has_data_change()?.to_string(), has_schema_change.to_string()])?;
+        grid.row([
+            name,
+            delta.kind().to_owned(),
+            delta.has_data_change()?.to_string(),
+            delta.has_schema_change().to_string(),
+        ])?;
     }
     Ok(grid.finish()?)
 }

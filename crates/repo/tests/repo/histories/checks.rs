@@ -81,7 +81,7 @@ pub fn check_deltas(from: &Node, to: &Node) {
         let expected = [from, to].map(|node| node.database.get(id).map(|table| &**table));
         let name = &expected[1].or(expected[0]).unwrap().name;
         let delta = TableDelta::of_table(&old, &new, name).unwrap();
-        check_diff(&delta.diff().unwrap(), [delta.from_table(), delta.to_table()], expected, &|_| true);
+        check_diff(delta.diff().unwrap(), [delta.from_table(), delta.to_table()], expected, &|_| true);
         assert!(expected[0] == expected[1] || listed.iter().any(|delta| delta.name() == name));
     }
 }

@@ -56,7 +56,7 @@ impl Step {
     /// `ranges` are of the primary key of `shown`.
     fn of_delta(delta: &TableDelta, ends: &[Revision; 2], shown: &Schema, ranges: &[KeyRange]) -> Result<Self> {
         let tables = [delta.from_table(), delta.to_table()];
-        let mut diff = delta.diff()?;
+        let mut diff = delta.diff()?.clone();
         if tables.iter().flatten().all(|table| table.schema().has_key_of(shown)) {
             diff = diff.within(ranges)?;
         }

@@ -44,8 +44,7 @@ fn names(delta: &TableDelta) -> Row {
 
 pub(super) fn summary(source: Source, args: &[String]) -> Result<SharedTable> {
     by_table(&source, args, "from_table_name, to_table_name, diff_type, data_change?, schema_change?", |delta| {
-        let has_schema_change = delta.has_schema_change() || delta.is_renamed();
-        Ok(Some([names(delta), row![delta.kind(), delta.has_data_change()?, has_schema_change]].concat()))
+        Ok(Some([names(delta), row![delta.kind(), delta.has_data_change()?, delta.has_schema_change()]].concat()))
     })
 }
 
@@ -53,7 +52,7 @@ pub(super) fn schemas(source: Source, args: &[String]) -> Result<SharedTable> {
     by_table(&source, args, "from_table_name, to_table_name, from_create_statement*, to_create_statement*", |delta| {
         let statement = |(name, table): &(String, Table)| table.create_statement(name) + ";";
         let statements = [&delta.from, &delta.to].map(|side| side.as_ref().map(statement).unwrap_or_default().into());
-        Ok((delta.has_schema_change() || delta.is_renamed()).then(|| [names(delta), statements.into()].concat()))
+        Ok(delta.has_schema_change().then(|| [names(delta), statements.into()].concat()))
     })
 }
 
@@ -130,9 +129,7 @@ fn by_change(source: Source, header: &str, describe: fn(&TableDelta) -> Result<V
 pub(super) fn by_commit(source: Source) -> SharedTable {
     let header = "commit_hash, table_name, committer, email, date~, message*, data_change?, schema_change?, \
                   author, author_email, author_date~";
-    by_change(source, header, |delta| {
-        Ok(vec![[Vec::new(), row![delta.has_data_change()?, delta.has_schema_change() || delta.is_renamed()]]])
-    })
+    by_change(source, header, |delta| Ok(vec![[Vec::new(), row![delta.has_data_change()?, delta.has_schema_change()]]]))
 }
 
 pub(super) fn columns_by_commit(source: Source) -> SharedTable {
