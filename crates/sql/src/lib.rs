@@ -23,7 +23,7 @@ pub use coppice_dialect::parse::{STATEMENT_BYTES_MAX, Script, split_statement};
 pub use coppice_expr::{Error, Result};
 pub use engine::Engine;
 pub use outcome::{Batches, ColumnOrigin, Outcome, ResultColumn, Rows, Summary};
-pub use process::{Interrupter, THREAD_STACK_BYTES, compute_generated, rows_breaking_check};
+pub use process::{Interrupter, THREAD_STACK_BYTES, compute_generated, rows_breaking_check, runtime};
 pub use run::Prepared;
 pub use session::Session;
 pub use transfer::LocalLoad;

@@ -133,9 +133,13 @@ impl Rows {
     }
 }
 
+/// Starts a query on the versions of its tables that it was bound to.
+type Start = Arc<dyn Fn() -> BoxStream<'static, Result<Batch>> + Send + Sync>;
+
 /// A result that is computed as it is read. Dropping it stops the query.
 pub struct Batches {
     columns: Arc<[ResultColumn]>,
+    start: Start,
     source: BoxStream<'static, Result<Batch>>,
     time_zone: TimeZone,
     process: Arc<Process>,
@@ -144,12 +148,16 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub(crate) fn new(
-        columns: Arc<[ResultColumn]>,
-        source: BoxStream<'static, Result<Batch>>,
-        process: Arc<Process>,
-    ) -> Self {
-        Self { columns, source: source.fuse().boxed(), time_zone: TimeZone::default(), process, ends_statement: false }
+    pub(crate) fn new(columns: Arc<[ResultColumn]>, start: Start, process: Arc<Process>) -> Self {
+        let source = start().fuse().boxed();
+        Self { columns, start, source, time_zone: TimeZone::default(), process, ends_statement: false }
+    }
+
+    /// The same query from its first row, on the same versions of its tables. Nothing runs until it is read.
+    pub fn again(&self) -> Self {
+        let mut again = Self::new(self.columns.clone(), self.start.clone(), self.process.clone());
+        again.time_zone = self.time_zone;
+        again
     }
 
     pub fn columns(&self) -> &Arc<[ResultColumn]> {

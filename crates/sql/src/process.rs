@@ -128,14 +128,18 @@ fn interrupted() -> Error {
 /// The stack that a runtime's threads need for the deepest expression that is accepted.
 pub const THREAD_STACK_BYTES: usize = 32 << 20;
 
-/// Waits for analytic work. It runs on the caller's runtime, or else on one that starts at its first use.
-pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
+/// Where analytic work runs: the caller's runtime, or else one that starts at its first use.
+pub fn runtime() -> Handle {
     static OWN_RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         let runtime = Builder::new_multi_thread().enable_time().thread_stack_size(THREAD_STACK_BYTES).build();
         runtime.expect("the system can start threads")
     });
-    let runtime = Handle::try_current().unwrap_or_else(|_| OWN_RUNTIME.handle().clone());
-    blocking(|| runtime.block_on(work))
+    Handle::try_current().unwrap_or_else(|_| OWN_RUNTIME.handle().clone())
+}
+
+/// Waits for analytic work.
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
+    blocking(|| runtime().block_on(work))
 }
 
 /// Runs work that waits or takes long. On a tokio worker, its other tasks move to another thread meanwhile.

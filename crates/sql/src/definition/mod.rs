@@ -4,6 +4,7 @@
 mod columns;
 mod constraints;
 mod edit;
+mod loading;
 mod preview;
 mod tables;
 mod views;

@@ -184,7 +184,7 @@ impl Session {
         blocking(|| {
             let database = self.lock_targets(plan, access)?;
             let (bound, data) = self.bind(&plan.bulk_query(), &literals(parameters), Sight::Latest)?;
-            let mut batches = self.run_analytic(&bound, data);
+            let mut batches = self.run_analytic(bound, data);
             let steps = steps_for(plan, batches.columns(), ignore)?;
             let apply = |writer: &mut Writer| plan.apply_to_batches(&mut || batches.next_blocking(), &steps, writer);
             Ok(self.write((database, access), parameters, ignore, apply)?.1)

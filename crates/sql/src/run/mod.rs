@@ -35,7 +35,8 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    fn parse(text: &[u8]) -> Result<Self> {
+    /// Unlike `Session::prepare`, this leaves names unchecked and columns unknown until the statement runs.
+    pub fn parse(text: &[u8]) -> Result<Self> {
         Ok(Self {
             parsed: parse_statement(text)?,
             text: text.into(),

@@ -59,7 +59,7 @@ impl Session {
     ) -> Result<Outcome> {
         Ok(match self.try_row_path(query, parameters, cache, sight)? {
             Selection::Small(Small { plan, rows, .. }) => Outcome::Rows(Rows { columns: plan.columns.clone(), rows }),
-            Selection::Large(bound) => Outcome::Batches(self.run_analytic(&bound.0, bound.1)),
+            Selection::Large(bound) => Outcome::Batches(self.run_analytic(bound.0, bound.1)),
         })
     }
 
@@ -137,12 +137,10 @@ impl Session {
         }
     }
 
-    pub(super) fn run_analytic(&self, query: &BoundQuery, tables: Vec<TableData>) -> Batches {
-        Batches::new(
-            ResultColumn::all_of(query),
-            analytic::run(query, tables, self.analytic_options()),
-            self.process.clone(),
-        )
+    pub(super) fn run_analytic(&self, query: BoundQuery, tables: Vec<TableData>) -> Batches {
+        let (columns, options) = (ResultColumn::all_of(&query), self.analytic_options());
+        let start = move || analytic::run(&query, tables.clone(), options.clone());
+        Batches::new(columns, Arc::new(start), self.process.clone())
     }
 
     /// The values of expressions that stand outside any query. They may hold subqueries.

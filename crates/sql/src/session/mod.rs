@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use coppice_dialect::parse::TableName;
-use coppice_expr::Settings;
+use coppice_expr::{Settings, TimeZone};
 use foldhash::HashMap;
 
 use crate::access::Access;
@@ -122,6 +122,10 @@ impl Session {
 
     pub fn database(&self) -> Option<&str> {
         self.database.as_deref()
+    }
+
+    pub fn time_zone(&self) -> TimeZone {
+        self.variables.time_zone
     }
 
     pub fn use_database(&mut self, name: &str) -> Result<()> {
