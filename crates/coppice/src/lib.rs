@@ -13,6 +13,10 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
+// For the Python package, which finds, makes and opens repositories as the commands do.
+pub use commands::{MemoryArgs, create_repository, open_engine};
+pub use context::repository_folder;
+pub use error::CliError;
 
 /// A SQL database that branches, diffs and merges like Git, on columnar storage
 #[derive(Parser)]

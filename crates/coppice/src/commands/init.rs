@@ -1,6 +1,7 @@
 //! `coppice init`
 
 use std::io::Write;
+use std::path::Path;
 
 use coppice_repo::Repository;
 
@@ -22,15 +23,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args, out: &mut Out) -> Result {
-    let given = [(USER_NAME, args.name), (USER_EMAIL, args.email)];
+    create_repository(&std::env::current_dir()?, args.name, args.email, args.initial_branch)?;
+    Ok(writeln!(out, "Successfully initialized Coppice repository.")?)
+}
+
+/// What is not given comes from the user's settings.
+pub fn create_repository(folder: &Path, name: Option<String>, email: Option<String>, branch: Option<String>) -> Result {
+    let given = [(USER_NAME, name), (USER_EMAIL, email)];
     let local: Settings = given.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
     let mut settings = config::settings(None)?;
     settings.extend(local.clone());
     let author = config::identity(&settings)
         .map_err(|error| error.hint("Run `coppice init --name \"Your Name\" --email you@example.com`."))?;
-    let branch = args.initial_branch.as_ref().or(settings.get(DEFAULT_BRANCH)).map_or("main", String::as_str);
-    let folder = std::env::current_dir()?;
-    Repository::init(&folder, &author, branch)?;
-    ConfigFile::local(&folder).write(&local)?;
-    Ok(writeln!(out, "Successfully initialized Coppice repository.")?)
+    let branch = branch.as_ref().or(settings.get(DEFAULT_BRANCH)).map_or("main", String::as_str);
+    Repository::init(folder, &author, branch)?;
+    ConfigFile::local(folder).write(&local)
 }

@@ -26,6 +26,9 @@ mod tag;
 
 use std::io::Write;
 
+pub use init::create_repository;
+pub use sql::{MemoryArgs, open_engine};
+
 use crate::error::Result;
 use crate::output::stdout;
 

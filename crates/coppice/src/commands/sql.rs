@@ -36,12 +36,19 @@ pub struct Args {
     memory: MemoryArgs,
 }
 
-#[derive(Clone, Copy, Default, clap::Args)]
+#[derive(Clone, Copy, Default, PartialEq, clap::Args)]
 pub struct MemoryArgs {
     /// Spill sorts, groupings and joins to the temporary folder beyond this, as in 2GiB [default: 80% of the machine's
     /// or the container's memory]
     #[arg(long, value_name = "SIZE", value_parser = memory_limit)]
     memory_limit: Option<ByteSize>,
+}
+
+impl MemoryArgs {
+    /// `limit` is what `--memory-limit` takes.
+    pub fn parse(limit: Option<&str>) -> std::result::Result<Self, String> {
+        Ok(Self { memory_limit: limit.map(memory_limit).transpose()? })
+    }
 }
 
 fn memory_limit(text: &str) -> std::result::Result<ByteSize, String> {
