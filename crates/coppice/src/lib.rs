@@ -8,6 +8,7 @@ mod config;
 mod context;
 mod error;
 mod output;
+mod service;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

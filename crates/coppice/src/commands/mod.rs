@@ -2,6 +2,7 @@
 
 mod blame;
 mod branch;
+mod cache;
 mod checkout;
 mod commit;
 mod config;
@@ -100,6 +101,9 @@ pub enum Command {
     Blame(blame::Args),
     /// Write every table and view as a SQL script
     Dump(dump::Args),
+    /// Run, warm or purge an HTTP cache in front of a remote or any other server
+    #[command(subcommand)]
+    Cache(cache::Command),
     /// Free the space of data that nothing refers to
     Gc(maintenance::GcArgs),
     /// Check every stored byte against its hash
@@ -143,6 +147,7 @@ impl Command {
             Self::Blame(args) => blame::run(args, out),
             Self::Demo(args) => demo::run(args, out),
             Self::Dump(args) => dump::run(args, out),
+            Self::Cache(command) => cache::run(command, out),
             Self::Gc(args) => maintenance::gc(args, out),
             Self::Fsck(args) => maintenance::fsck(args, out),
             Self::Version => Ok(writeln!(out, "coppice version {}", env!("CARGO_PKG_VERSION"))?),

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use coppice_server::{Certificate, Config, Server, StartError};
 use coppice_sql::{Limits, THREAD_STACK_BYTES};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::sql::{MemoryArgs, open_engine};
 use crate::error::{CliError, Result};
+use crate::service;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Result {
             file_folders: args.allow_files.iter().map(canonical).collect::<Result<_>>()?,
         },
     };
-    tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(false).with_max_level(tracing::Level::WARN).init();
+    service::log_warnings();
     // A connection that waits for a lock holds a thread, and the one that it waits for must still get one.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .max_blocking_threads(2 * config.connections_max + 16)
@@ -73,15 +73,9 @@ pub fn run(args: Args) -> Result {
         .enable_all()
         .build()?;
     runtime.block_on(async {
-        let (mut terminated, mut interrupted) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let stop = service::stop_signal()?;
         let server = Server::bind(engine, config).await.map_err(refusal)?;
         writeln!(io::stderr(), "Listening on {}", server.address()?)?;
-        let stop = async {
-            tokio::select! {
-                _ = terminated.recv() => {}
-                _ = interrupted.recv() => {}
-            }
-        };
         server.serve(stop).await;
         Ok(())
     })

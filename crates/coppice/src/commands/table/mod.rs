@@ -60,7 +60,7 @@ fn parse_delimiter(word: &str) -> Result<u8, &'static str> {
 }
 
 /// Drawn on standard error if that is a terminal, and gone when dropped.
-fn progress_bar(verb: &'static str) -> ProgressBar {
+pub fn progress_bar(verb: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {bar:40} {percent}% {elapsed}").expect("the template is valid");
     ProgressBar::no_length().with_style(style).with_message(verb).with_finish(ProgressFinish::AndClear)
 }

@@ -1,0 +1,6 @@
+mod fills;
+mod model;
+mod operation;
+mod protocol;
+mod rules;
+mod support;
