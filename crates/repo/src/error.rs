@@ -15,6 +15,8 @@ pub enum Error {
     NoRepository(PathBuf),
     #[error("{} is already a Coppice repository", .0.display())]
     RepositoryExists(PathBuf),
+    #[error("the database has been dropped")]
+    Closed,
 
     #[error("table '{0}' doesn't exist")]
     UnknownTable(String),

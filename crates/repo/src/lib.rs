@@ -18,12 +18,14 @@ mod host;
 mod merge_roots;
 mod operations;
 mod patch;
+mod recent_roots;
 mod reflog;
 mod repository;
 mod revision;
 mod root;
 mod snapshot;
 mod transaction;
+mod upkeep;
 mod working_set;
 
 pub use blame::Blame;

@@ -25,6 +25,7 @@ struct Shared {
     published: ArcSwap<State>,
     /// While this is set, we hold the write lock and `published` has all that other processes committed.
     is_writing: AtomicBool,
+    is_closed: AtomicBool,
     coordinator: Coordinator,
 }
 
@@ -42,7 +43,7 @@ impl Default for GcOptions {
 }
 
 /// For operations that touch no rows.
-struct NoRows;
+pub(crate) struct NoRows;
 
 impl Host for NoRows {
     fn check(&self, _: &Schema, sql: &str, _: &Batch) -> Result<BooleanBuffer, BoxError> {
@@ -97,8 +98,15 @@ impl Repository {
             published: ArcSwap::from_pointee(State::of(&store, None)?),
             store: Mutex::new(store),
             is_writing: AtomicBool::new(false),
+            is_closed: AtomicBool::new(false),
             coordinator: Coordinator::default(),
         })))
+    }
+
+    /// Waits for a write in progress and refuses all later ones, which could reach a new repository at the same path.
+    pub fn close(&self) {
+        let _store = self.0.store.lock();
+        self.0.is_closed.store(true, Ordering::SeqCst);
     }
 
     /// Whether the two are one opening of one folder.
@@ -205,6 +213,9 @@ impl Repository {
         }
         let lock = self.0.lock_file.acquire()?;
         let mut store = self.0.store.lock();
+        if self.0.is_closed.load(Ordering::SeqCst) {
+            return Err(Error::Closed);
+        }
         self.catch_up(&mut store)?;
         self.0.is_writing.store(true, Ordering::SeqCst);
         let _writing = Writing(&self.0.is_writing);

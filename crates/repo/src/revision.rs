@@ -89,7 +89,7 @@ impl Snapshot {
         } else if text.eq_ignore_ascii_case("STAGED") {
             (self.staged_root()?.clone(), None)
         } else {
-            self.commit_at(text).and_then(|commit| Ok((commit.root()?, Some(commit))))?
+            self.commit_at(text).and_then(|commit| Ok((self.state.recent_roots.of(&commit)?, Some(commit))))?
         };
         Ok(Revision { name: text.to_owned(), root, commit })
     }

@@ -116,6 +116,11 @@ impl Slot {
 }
 
 impl Root {
+    /// Slots carry their stamps along, and a root that is handed out anew must have its own.
+    pub(crate) fn with_new_stamps(self) -> Self {
+        Self { tables: self.tables.iter().map(|(name, slot)| (name.clone(), slot.copy())).collect(), ..self }
+    }
+
     pub fn table(&self, name: &str) -> Result<Option<Table>> {
         self.tables.get(name).map(|slot| slot.table().cloned()).transpose()
     }

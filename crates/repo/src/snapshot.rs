@@ -6,6 +6,7 @@ use coppice_store::{Chunk, Chunks, Decoder, Probe, Ref, Refs, Store};
 use imbl::OrdMap;
 
 use crate::format::{kind, refs};
+use crate::recent_roots::RecentRoots;
 use crate::revision::DETACHED;
 use crate::working_set::WorkingSet;
 use crate::{Commit, Error, Operation, Result, Root};
@@ -17,6 +18,7 @@ pub(crate) struct State {
     pub probe: Probe,
     /// By branch. Each is read when it is first used.
     pub working_sets: OrdMap<String, Arc<OnceLock<WorkingSet>>>,
+    pub recent_roots: RecentRoots,
 }
 
 impl State {
@@ -27,6 +29,7 @@ impl State {
             chunks: store.chunks().clone(),
             probe: store.probe(),
             working_sets: OrdMap::new(),
+            recent_roots: RecentRoots::default(),
         };
         for (branch, new) in named(store.refs(), refs::WORKING_SETS) {
             let known = previous.and_then(|previous| {

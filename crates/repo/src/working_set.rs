@@ -73,9 +73,7 @@ pub struct Operation {
 impl WorkingSet {
     pub fn clean(root: Root) -> Self {
         let index = Index { staged: root.clone(), operation: None, compaction_budget_rows: 0, stamp: new_stamp() };
-        // Slots carry their stamps along, and a new branch's must be its own.
-        let tables = root.tables.iter().map(|(name, slot)| (name.clone(), slot.copy())).collect();
-        Self { root: Root { tables, views: root.views }, index: Arc::new(index) }
+        Self { root: root.with_new_stamps(), index: Arc::new(index) }
     }
 
     pub fn change_index(&mut self) -> &mut Index {

@@ -6,6 +6,7 @@
 mod hangups;
 mod mysql;
 mod tls;
+mod upkeep;
 
 use std::io;
 use std::net::SocketAddr;
@@ -110,6 +111,7 @@ impl Server {
     pub async fn serve(self, stop: impl Future<Output = ()>) {
         let Self { listener, shared } = self;
         let connections = TaskTracker::new();
+        connections.spawn(upkeep::run(shared.engine.clone(), shared.stopping.clone()));
         let accept = async {
             loop {
                 match listener.accept().await {

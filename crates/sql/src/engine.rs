@@ -77,7 +77,8 @@ impl Engine {
         })))
     }
 
-    /// Bounds what all queries hold together, in place of a share of the machine. Call it before the first query.
+    /// Bounds what all queries and cached pages hold together, in place of a share of the machine. Call it before the
+    /// first query.
     pub fn limit_memory(&self, limit_bytes: u64) {
         self.0.memory.get_or_init(|| Memory::new(Some(limit_bytes)));
     }
@@ -101,6 +102,18 @@ impl Engine {
     /// Stops every running statement.
     pub fn interrupt_all(&self) {
         self.0.processes.list().iter().for_each(|process| process.interrupt());
+    }
+
+    /// One round of [`Repository::keep_up`] for every open database. A failure loses nothing, and so stops nothing.
+    pub fn keep_up(&self, rest: Duration, is_stopping: &dyn Fn() -> bool) -> Vec<Error> {
+        // The default limit holds for cached pages too, in a process that runs no analytic query.
+        self.memory();
+        let repositories: Vec<_> = self.0.repositories.lock().values().cloned().collect();
+        repositories
+            .iter()
+            .filter_map(|repository| repository.keep_up(rest, is_stopping).err())
+            .map(sql_error)
+            .collect()
     }
 
     pub(crate) fn author(&self) -> &Identity {
@@ -187,9 +200,9 @@ impl Engine {
         // The rename makes it go at once, and never leaves half a repository under its name.
         let failed = |error| Error::new(1010, "HY000", format!("Error dropping database '{name}': {error}"));
         let bin = tempfile::Builder::new().prefix(".dropped").tempdir_in(&self.0.folder).map_err(failed)?;
-        fs::rename(folder.join(Repository::DATA_FOLDER), bin.path().join(name)).map_err(failed)?;
-        repositories.remove(name);
+        repositories.remove(name).iter().for_each(Repository::close);
         self.0.drop_count.fetch_add(1, Ordering::Release);
+        fs::rename(folder.join(Repository::DATA_FOLDER), bin.path().join(name)).map_err(failed)?;
         if fs::read_dir(&folder).map_err(failed)?.next().is_none() {
             fs::remove_dir(&folder).map_err(failed)?;
         }

@@ -36,3 +36,4 @@ pub use schema::{
 };
 pub use storage::{Row, Statistics};
 pub use table::{Table, TableId};
+pub use write::Compaction;

@@ -55,11 +55,11 @@ impl State {
         Self { id, schema, rows, indexes, next_auto_increment: 1, next_row_number: 0, derived: Derived::default() }
     }
 
-    fn trees(&self) -> impl Iterator<Item = &Tree> {
+    pub fn trees(&self) -> impl Iterator<Item = &Tree> {
         std::iter::once(&self.rows).chain(&self.indexes)
     }
 
-    fn trees_mut(&mut self) -> impl Iterator<Item = &mut Tree> {
+    pub fn trees_mut(&mut self) -> impl Iterator<Item = &mut Tree> {
         std::iter::once(&mut self.rows).chain(&mut self.indexes)
     }
 }

@@ -45,6 +45,16 @@ impl Changes {
         self.tables.values().all(is_read_only) && self.views.is_empty() && self.version.is_none()
     }
 
+    /// How many rows it writes to each table, apart from the tables that it replaces whole.
+    pub fn row_counts(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.tables.iter().filter_map(|(name, change)| match change {
+            Change::Rows { table, .. } if table.pending_rows() > 0 => {
+                Some((name.as_str(), table.pending_rows() as u64))
+            }
+            _ => None,
+        })
+    }
+
     /// For reading. `is_latest` says that `root` is no older than the rows that were overwritten.
     pub fn over(&self, root: &Root, is_latest: bool) -> Result<Root> {
         let mut root = root.clone();

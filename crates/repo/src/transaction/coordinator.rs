@@ -8,6 +8,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::changes::Changes;
 use super::locks::Locks;
+use crate::upkeep::RecentWrites;
 use crate::{Error, Host, Repository, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,6 +22,7 @@ pub(crate) struct Coordinator {
     pub(super) locks: Locks,
     /// The next free numbers. They run ahead of the tables' own, which count only what was committed.
     pub(super) counters: Mutex<HashMap<(TableId, Counter), u64>>,
+    pub recent_writes: RecentWrites,
     queue: Mutex<Queue>,
     leader_done: Condvar,
 }
@@ -73,6 +75,10 @@ impl Coordinator {
                 let apply = |request: &Arc<Request>| {
                     draft.snapshot.branch.clone_from(&request.branch);
                     draft.host = request.host.clone();
+                    request
+                        .changes
+                        .row_counts()
+                        .for_each(|(table, row_count)| self.recent_writes.add(&request.branch, table, row_count));
                     request.changes.apply(draft)
                 };
                 Ok(turn.1.iter().map(apply).collect::<Vec<_>>())

@@ -3,3 +3,4 @@ mod histories;
 mod simulated_disk;
 mod support;
 mod transactions;
+mod upkeep;

@@ -131,3 +131,13 @@ fn foreign_keys_lock_the_parent_and_cascade() {
     deleter.commit().unwrap();
     assert_eq!((committed(&repository, "t"), committed(&repository, "child")), (vec![(2, 0)], vec![(12, 2)]));
 }
+
+#[test]
+fn a_closed_repository_takes_no_write() {
+    let (folder, repository) = with_counters();
+    let mut in_flight = begin(&repository);
+    add(&mut in_flight, "t", 1, 5).unwrap();
+    repository.close();
+    assert!(matches!(in_flight.commit(), Err(Error::Closed)));
+    assert_eq!(committed(&Repository::open(folder.path()).unwrap(), "t"), [(1, 0), (2, 0)]);
+}

@@ -49,8 +49,9 @@ impl Locator {
                 let decoded = &mut self.decoded[number];
                 if decoded.as_ref().is_none_or(|(id, _)| *id != group.id) {
                     let is_dense = wanted.len() * SEARCH_COST_ROWS > group.row_count;
-                    *decoded =
-                        is_dense.then(|| group.read_keys(&self.tree.shape).map(|keys| (group.id, keys))).transpose()?;
+                    *decoded = is_dense
+                        .then(|| group.read_keys(&self.tree.shape, None).map(|keys| (group.id, keys)))
+                        .transpose()?;
                 }
                 let mut pairs = Vec::new();
                 match decoded {

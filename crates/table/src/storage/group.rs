@@ -132,14 +132,16 @@ impl Group {
         column.summary(&field.ty).map_or_else(|| Ok(Summary::of(&self.read(field, None)?)), Ok)
     }
 
-    pub fn read_keys(&self, shape: &Shape) -> Result<Keys> {
-        let columns = shape.key.iter().map(|position| self.read(&shape.fields[*position], None));
-        Ok(Keys::of_columns(&columns.collect::<Result<Vec<_>>>()?, self.row_count))
+    /// The keys of all rows, or of the selected ones.
+    pub fn read_keys(&self, shape: &Shape, selection: Option<&BooleanBuffer>) -> Result<Keys> {
+        let columns = shape.key.iter().map(|position| self.read(&shape.fields[*position], selection));
+        let row_count = selection.map_or(self.row_count, BooleanBuffer::count_set_bits);
+        Ok(Keys::of_columns(&columns.collect::<Result<Vec<_>>>()?, row_count))
     }
 
     fn resident_keys(&self, shape: &Shape) -> Result<Option<&Keys>> {
         if self.row_count <= RESIDENT_KEY_ROWS_MAX && self.resident_keys.get().is_none() {
-            let keys = self.read_keys(shape)?;
+            let keys = self.read_keys(shape, None)?;
             self.resident_keys.get_or_init(|| keys);
         }
         Ok(self.resident_keys.get())

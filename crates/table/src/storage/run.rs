@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use coppice_store::{Chunk, ChunkWriter, Malformed, Node};
 use roaring::RoaringBitmap;
@@ -19,6 +20,8 @@ pub(crate) struct Run {
     pub groups: Vec<Arc<Group>>,
     pub kills: Kills,
     pub chunk: Chunk,
+    /// Whether it is being compacted aside. This only saves work: the result is checked when it is put in place.
+    is_claimed: AtomicBool,
 }
 
 impl Run {
@@ -31,7 +34,15 @@ impl Run {
             (branches, own_groups) = (leaves.collect::<Result<_>>()?, &[]);
         }
         let chunk = put_node(&branches, own_groups, &kills, writer)?;
-        Ok(Arc::new(Self { groups, kills, chunk }))
+        Ok(Arc::new(Self { groups, kills, chunk, is_claimed: false.into() }))
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        self.is_claimed.load(Relaxed)
+    }
+
+    pub fn set_claimed(&self, is_claimed: bool) {
+        self.is_claimed.store(is_claimed, Relaxed);
     }
 
     pub fn read(chunk: Chunk) -> Result<Arc<Self>> {
@@ -50,7 +61,7 @@ impl Run {
                 Ok(())
             })?;
         }
-        Ok(Arc::new(Self { groups, kills, chunk }))
+        Ok(Arc::new(Self { groups, kills, chunk, is_claimed: false.into() }))
     }
 }
 
