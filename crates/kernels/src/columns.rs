@@ -6,7 +6,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::ByteViewType;
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, GenericByteViewArray, PrimitiveArray, UInt32Array, downcast_primitive_array,
+    Array, ArrayRef, ArrowPrimitiveType, BinaryViewArray, GenericByteViewArray, PrimitiveArray, UInt32Array,
+    downcast_primitive_array,
 };
 use arrow_buffer::{Buffer, NullBuffer, NullBufferBuilder};
 use arrow_schema::{ArrowError, DataType};
@@ -32,7 +33,7 @@ fn without_waste(column: &ArrayRef, is_wasteful: fn(usize, usize) -> bool) -> Ar
         array: &GenericByteViewArray<T>,
         is_wasteful: fn(usize, usize) -> bool,
     ) -> Option<ArrayRef> {
-        let held_bytes = array.data_buffers().iter().map(Buffer::capacity).sum();
+        let held_bytes = buffer_bytes(array.data_buffers());
         (held_bytes > 0 && is_wasteful(held_bytes, array.total_buffer_bytes_used())).then(|| Arc::new(array.gc()) as _)
     }
     let copy = match column.data_type() {
@@ -45,12 +46,51 @@ fn without_waste(column: &ArrayRef, is_wasteful: fn(usize, usize) -> bool) -> Ar
 
 /// About how much memory the column keeps in use.
 pub fn held_bytes(column: &ArrayRef) -> usize {
-    let buffers = match column.data_type() {
-        DataType::Utf8View => column.as_string_view().data_buffers(),
-        DataType::BinaryView => column.as_binary_view().data_buffers(),
-        other => return other.primitive_width().unwrap_or(1) * column.len(),
-    };
-    size_of::<u128>() * column.len() + buffers.iter().map(Buffer::capacity).sum::<usize>()
+    match strings_of(column) {
+        Some(strings) => size_of::<u128>() * column.len() + buffer_bytes(strings.data_buffers()),
+        None => column.data_type().primitive_width().unwrap_or(1) * column.len(),
+    }
+}
+
+fn strings_of(column: &ArrayRef) -> Option<BinaryViewArray> {
+    let text = column.as_string_view_opt().map(|text| text.clone().to_binary_view());
+    text.or_else(|| column.as_binary_view_opt().cloned())
+}
+
+fn buffer_bytes(buffers: &[Buffer]) -> usize {
+    buffers.iter().map(Buffer::capacity).sum()
+}
+
+pub(crate) fn are_same(buffers: &[Buffer], others: &[Buffer]) -> bool {
+    buffers.len() == others.len() && buffers.iter().zip(others).all(|(buffer, other)| buffer.ptr_eq(other))
+}
+
+/// Keeps one column of many batches. Batches in a row often share their strings, as those of one dictionary do, so
+/// the buffers are judged by all that is kept and not by one batch.
+#[derive(Clone, Default)]
+pub struct Keeper {
+    last_buffers: Vec<Buffer>,
+    held_bytes: usize,
+    used_bytes: usize,
+}
+
+impl Keeper {
+    /// What to keep of `column`, and the memory that this adds. Its strings are copied if the buffers kept would
+    /// otherwise be more than twice their size and `slack_bytes`.
+    pub fn keep(&mut self, column: &ArrayRef, slack_bytes: usize) -> (ArrayRef, usize) {
+        let Some(strings) = strings_of(column) else { return (column.clone(), held_bytes(column)) };
+        let (buffers, used_bytes) = (strings.data_buffers(), strings.total_buffer_bytes_used());
+        let new_bytes = if are_same(buffers, &self.last_buffers) { 0 } else { buffer_bytes(buffers) };
+        self.used_bytes += used_bytes;
+        let (kept, added_bytes) = if new_bytes > 0 && self.held_bytes + new_bytes > 2 * self.used_bytes + slack_bytes {
+            (trim(column), used_bytes)
+        } else {
+            self.last_buffers = buffers.to_vec();
+            (column.clone(), new_bytes)
+        };
+        self.held_bytes += added_bytes;
+        (kept, size_of::<u128>() * column.len() + added_bytes)
+    }
 }
 
 /// One column of all the rows of `parts`, copied on all cores. Long strings stay where they are.
@@ -77,9 +117,9 @@ fn concat_numbers<T: ArrowPrimitiveType>(first: &PrimitiveArray<T>, parts: &[Arr
 
 fn concat_views<T: ByteViewType>(parts: Vec<&GenericByteViewArray<T>>, nulls: Option<NullBuffer>) -> ArrayRef {
     let (mut buffers, mut first_buffers) = (Vec::new(), Vec::new());
-    for part in &parts {
-        first_buffers.push((buffers.len() as u128) << 64);
-        buffers.extend_from_slice(part.data_buffers());
+    for alike in parts.chunk_by(|left, right| are_same(left.data_buffers(), right.data_buffers())) {
+        first_buffers.extend(alike.iter().map(|_| (buffers.len() as u128) << 64));
+        buffers.extend_from_slice(alike[0].data_buffers());
     }
     let slices: Vec<&[u128]> = parts.iter().map(|part| &part.views()[..]).collect();
     let views =

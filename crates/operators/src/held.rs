@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt32Array, new_empty_array};
 use arrow::datatypes::SchemaRef;
-use coppice_kernels::columns::{compact, concat, gather, held_bytes};
+use coppice_kernels::columns::{Keeper, concat, gather};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
@@ -18,6 +18,8 @@ const ALLOWANCE_BYTES_MAX: usize = 8 << 20;
 
 pub(crate) struct Held {
     batches: Vec<RecordBatch>,
+    /// One for each column.
+    keepers: Vec<Keeper>,
     row_count: usize,
     /// What working on a row takes beyond its values.
     bytes_per_row: usize,
@@ -35,7 +37,7 @@ impl Held {
     pub fn new(purpose: &str, bytes_per_row: usize, context: &TaskContext) -> Self {
         let pool = context.memory_pool().clone();
         let reservation = MemoryConsumer::new(purpose).with_can_spill(true).register(&pool);
-        Self { batches: Vec::new(), row_count: 0, bytes_per_row, reservation, pool }
+        Self { batches: Vec::new(), keepers: Vec::new(), row_count: 0, bytes_per_row, reservation, pool }
     }
 
     pub fn row_count(&self) -> usize {
@@ -47,29 +49,39 @@ impl Held {
     }
 
     pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        let batch = record_batch(batch.schema_ref(), batch.columns().iter().map(compact).collect(), batch.num_rows())?;
-        self.reservation
-            .grow(batch.columns().iter().map(held_bytes).sum::<usize>() + batch.num_rows() * self.bytes_per_row);
-        self.row_count += batch.num_rows();
-        self.batches.push(batch);
+        let (row_count, slack_bytes) = (batch.num_rows(), self.allowance_bytes() / 2);
+        self.keepers.resize(batch.num_columns(), Keeper::default());
+        let kept =
+            self.keepers.iter_mut().zip(batch.columns()).map(|(keeper, column)| keeper.keep(column, slack_bytes));
+        let (columns, bytes): (Vec<_>, Vec<_>) = kept.unzip();
+        self.reservation.grow(bytes.iter().sum::<usize>() + row_count * self.bytes_per_row);
+        self.row_count += row_count;
+        self.batches.push(record_batch(batch.schema_ref(), columns, row_count)?);
         Ok(())
+    }
+
+    pub fn batches(&self) -> &[RecordBatch] {
+        &self.batches
+    }
+
+    fn limit_bytes(&self) -> usize {
+        if let MemoryLimit::Finite(limit) = self.pool.memory_limit() { limit } else { usize::MAX }
+    }
+
+    fn allowance_bytes(&self) -> usize {
+        ALLOWANCE_BYTES_MAX.min(self.limit_bytes() / 16)
     }
 
     /// Whether it is time to spill, if `holder_count` like this one are filling. Together they leave as much free as
     /// they take, for the operators that start later.
     pub fn is_full(&self, holder_count: usize) -> bool {
-        let is_over = |limit: usize| {
-            self.bytes() > ALLOWANCE_BYTES_MAX.min(limit / 16)
-                && self.pool.reserved() + self.bytes() * holder_count > limit
-        };
-        self.row_count > ROWS_MAX / 2 / holder_count
-            || matches!(self.pool.memory_limit(), MemoryLimit::Finite(limit) if is_over(limit))
+        let is_over = || self.pool.reserved() + self.bytes() * holder_count > self.limit_bytes();
+        self.row_count > ROWS_MAX / 2 / holder_count || self.bytes() > self.allowance_bytes() && is_over()
     }
 
     /// For rows that cannot be spilled.
     pub fn check_fits(&self) -> Result<()> {
-        let is_over = matches!(self.pool.memory_limit(), MemoryLimit::Finite(limit) if self.pool.reserved() > limit);
-        if self.row_count > ROWS_MAX || is_over && self.is_full(1) {
+        if self.row_count > ROWS_MAX || self.pool.reserved() > self.limit_bytes() && self.is_full(1) {
             return Err(DataFusionError::ResourcesExhausted(format!(
                 "{} cannot be spilled to disk",
                 self.reservation.consumer().name()
@@ -85,7 +97,7 @@ impl Held {
     }
 
     pub fn take_batches(&mut self) -> (Vec<RecordBatch>, MemoryReservation) {
-        self.row_count = 0;
+        (self.row_count, self.keepers) = (0, Vec::new());
         (std::mem::take(&mut self.batches), self.reservation.take())
     }
 

@@ -1,7 +1,8 @@
 //! Operators that must read an input to its end, on all cores, before any of their partitions gives a row.
 
-use std::future::ready;
+use std::future::{poll_fn, ready};
 use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
@@ -35,11 +36,29 @@ pub(crate) fn staged<Prepared: Future<Output = Result<Vec<Batches>>> + Send + 's
             let share = |streams: Vec<Batches>| Arc::new(Mutex::new(Vec::from_iter(streams.into_iter().map(Some))));
             prepare(inputs, context).map_ok(share).map_err(Arc::new).boxed().shared()
         });
-        let own = prepared.clone().map_err(DataFusionError::Shared).map_ok(move |streams| {
+        let own = joined(prepared.clone()).map_ok(move |streams| {
             streams.lock().get_mut(partition).and_then(Option::take).unwrap_or_else(|| stream::empty().boxed())
         });
         Ok(own.try_flatten_stream().boxed())
     })
+}
+
+/// Awaits work that several partitions share.
+///
+/// Tokio keeps the last task that a thread wakes for that thread, where no other can take it. So the partition that
+/// ends the work gives its turn up once, and an idle thread takes it; or the two would run one after the other.
+pub(crate) async fn joined<T>(shared: impl Future<Output = Result<T, Arc<DataFusionError>>>) -> Result<T> {
+    let (result, mut has_yielded) = (shared.await, false);
+    // `yield_now` would hold the task back until this thread is idle.
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+    result.map_err(DataFusionError::Shared)
 }
 
 fn lazy_partitions(input: &Operators, context: &Arc<TaskContext>) -> Vec<Batches> {

@@ -17,6 +17,7 @@ use coppice_simd::{mapped, prefetch};
 use foldhash::fast::FixedState;
 
 use super::slots::Slots;
+use crate::columns::are_same;
 
 /// Rows are looked up in blocks, so that their cache misses overlap.
 const BLOCK_ROWS: usize = 128;
@@ -85,9 +86,8 @@ impl Strings {
         if entries > self.memo.len() {
             self.memo = vec![Memo { view: NO_VIEW, epoch: 0, id: 0 }; entries];
         }
-        let (held, given) = (&self.memo_buffers, strings.data_buffers());
-        if held.len() != given.len() || !held.iter().zip(given).all(|(held, given)| held.ptr_eq(given)) {
-            self.memo_buffers = given.to_vec();
+        if !are_same(&self.memo_buffers, strings.data_buffers()) {
+            self.memo_buffers = strings.data_buffers().to_vec();
             self.epoch += 1;
         }
     }

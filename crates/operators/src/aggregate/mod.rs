@@ -3,20 +3,21 @@
 
 mod finish;
 mod reduce;
+mod sorted;
 
 use std::sync::{Arc, OnceLock};
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use coppice_kernels::group::{GroupError, Grouping};
-use datafusion::common::runtime::SpawnedTask;
+use coppice_kernels::group::{GroupError, Grouping, Rows};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
-use futures::future::try_join_all;
 use futures::{FutureExt, StreamExt, TryFutureExt};
 
 use self::finish::Finishing;
 use crate::operator::{Operators, operator, partition_count};
+use crate::stage::{evaluate, joined, on_all_cores};
 
 pub struct GroupBy {
     /// Must be supported.
@@ -38,23 +39,19 @@ impl GroupBy {
             let reduce = || this.clone().reduce_all(inputs[0].clone(), context.clone()).map_err(Arc::new);
             let reduced = reduced.get_or_init(|| reduce().boxed().shared()).clone();
             let finish = move |finishing: Arc<Finishing>| finishing.batches(&context);
-            Ok(reduced.map_err(DataFusionError::Shared).map_ok(finish).try_flatten_stream().boxed())
+            Ok(joined(reduced).map_ok(finish).try_flatten_stream().boxed())
         })
     }
 
     async fn reduce_all(self: Arc<Self>, input: Operators, context: Arc<TaskContext>) -> Result<Arc<Finishing>> {
         let reduce = |partition| reduce::reduce(self.clone(), input.clone(), partition, context.clone());
-        let reduced = match partition_count(&input) {
-            1 => vec![reduce(0).await?],
-            count => {
-                let tasks = (0..count).map(|partition| SpawnedTask::spawn(reduce(partition)).join_unwind());
-                try_join_all(
-                    tasks.map(async |task| task.await.map_err(|error| DataFusionError::External(error.into()))?),
-                )
-                .await?
-            }
-        };
+        let reduced = on_all_cores(Vec::from_iter((0..partition_count(&input)).map(reduce))).await?;
         Finishing::new(self, reduced).map(Arc::new)
+    }
+
+    fn input_rows(&self, batch: &RecordBatch) -> Result<Rows> {
+        let columns = self.columns.iter().map(|column| evaluate(column, batch));
+        Ok(Rows { columns: columns.collect::<Result<_>>()?, count: batch.num_rows(), are_reduced: false })
     }
 
     fn error(&self, error: GroupError) -> DataFusionError {

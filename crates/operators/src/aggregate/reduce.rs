@@ -47,10 +47,7 @@ pub(super) async fn reduce(
     let held_bytes = |chunks: &[Chunk]| chunks.iter().map(Chunk::memory_bytes).sum::<usize>();
     let mut batches = input.execute(partition, context.clone())?;
     while let Some(batch) = batches.try_next().await? {
-        let count = batch.num_rows();
-        let columns = group_by.columns.iter().map(|column| column.evaluate(&batch)?.into_array(count));
-        let rows = Rows { columns: columns.collect::<Result<_>>()?, count, are_reduced: false };
-        chunks.extend(reducer.add(rows).map_err(error)?);
+        chunks.extend(reducer.add(group_by.input_rows(&batch)?).map_err(error)?);
         let bytes = reducer.memory_bytes() + held_bytes(&chunks);
         if bytes != memory.size() && memory.try_resize(bytes).is_err() && bytes >= SPILL_BYTES_MIN {
             chunks.extend(reducer.flush().map_err(error)?);

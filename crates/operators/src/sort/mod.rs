@@ -1,14 +1,15 @@
 //! ORDER BY: all rows, a range of ranks, or the first few.
 
 mod runs;
+mod select;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::array::{BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{SortOptions, filter_record_batch};
-use arrow::datatypes::{DataType, Field, Float32Type, Float64Type, Schema, SchemaRef};
-use coppice_kernels::sort::SORT_BYTES_PER_ROW;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use coppice_kernels::sort::{SORT_BYTES_PER_ROW, sort};
 use coppice_kernels::{KeyColumn, Sieve};
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
@@ -52,10 +53,7 @@ impl Sort {
                     Sorted::Merged(batches) => batches.map(move |batch| Ok(batch?.project(&output)?)).boxed(),
                     Sorted::InMemory(mut whole, order) => {
                         whole.rows = whole.rows.project(&output)?;
-                        let (whole, starts) = (Arc::new(whole), (0..order.len()).step_by(BATCH_ROWS).collect());
-                        in_order(starts, &context, move |start| {
-                            gather_rows(&whole.rows, &order.slice(start, BATCH_ROWS.min(order.len() - start)))
-                        })
+                        gathered(whole, order, BATCH_ROWS, &context)
                     }
                 }])
             }
@@ -83,12 +81,11 @@ impl Sorter {
     pub fn new(input: &Schema, keys: &[PhysicalSortExpr], wanted: Range<usize>) -> Result<Self> {
         let (mut fields, mut computed, mut places) = (input.fields().to_vec(), Vec::new(), Vec::new());
         for PhysicalSortExpr { expr, options } in keys {
-            let data_type = expr.data_type(input)?;
-            if let Some(column) = expr.downcast_ref::<Column>().filter(|_| !data_type.is_floating()) {
+            if let Some(column) = expr.downcast_ref::<Column>() {
                 places.push((column.index(), *options));
             } else {
                 places.push((fields.len(), *options));
-                fields.push(Field::new(expr.to_string(), data_type, true).into());
+                fields.push(Field::new(expr.to_string(), expr.data_type(input)?, true).into());
                 computed.push(expr.clone());
             }
         }
@@ -105,8 +102,9 @@ impl Sorter {
             runs.extend(spilled);
         }
         if runs.is_empty() {
-            let whole = all.take(&self.schema)?;
-            let order = self.order(&whole.rows, self.wanted.clone())?;
+            let (mut held, wanted) = self.near_wanted(all, context).await?;
+            let whole = held.take(&self.schema)?;
+            let order = self.order(&whole.rows, wanted)?;
             return Ok(Sorted::InMemory(whole, order));
         }
         runs.push(self.write_run(&mut all, &file)?);
@@ -143,16 +141,16 @@ impl Sorter {
     fn with_keys(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let mut columns = batch.columns().to_vec();
         for key in &self.computed {
-            columns.push(without_negative_zero(evaluate(key, batch)?));
+            columns.push(evaluate(key, batch)?);
         }
         record_batch(&self.schema, columns, batch.num_rows())
     }
 
     fn keep_best(&self, batch: &RecordBatch, held: &mut Held) -> Result<()> {
         let ((first_key, options), count) = (self.keys[0], self.wanted.end);
-        let passed = self.sieve.test(&KeyColumn::new(batch.column(first_key))?);
-        if passed.count_set_bits() > 0 {
-            held.push(&filter_record_batch(batch, &BooleanArray::new(passed, None))?)?;
+        let passed = sifted(batch, first_key, &self.sieve)?;
+        if passed.num_rows() > 0 {
+            held.push(&passed)?;
         }
         if held.row_count() >= 2 * count {
             let whole = held.take(&self.schema)?;
@@ -164,16 +162,23 @@ impl Sorter {
     }
 
     fn order(&self, rows: &RecordBatch, wanted: Range<usize>) -> Result<UInt32Array> {
-        let keys = self.keys.iter().map(|(place, options)| Ok((KeyColumn::new(rows.column(*place))?, *options)));
-        Ok(coppice_kernels::sort::sort(&keys.collect::<Result<Vec<_>>>()?, rows.num_rows() as u32, wanted).into())
+        Ok(sort(&self.keys_of(rows)?, rows.num_rows() as u32, wanted).into())
+    }
+
+    fn keys_of(&self, rows: &RecordBatch) -> Result<Vec<(KeyColumn, SortOptions)>> {
+        self.keys.iter().map(|(place, options)| Ok((KeyColumn::new(rows.column(*place))?, *options))).collect()
     }
 }
 
-/// The merge of spilled runs would put -0 before 0.
-fn without_negative_zero(key: ArrayRef) -> ArrayRef {
-    match key.data_type() {
-        DataType::Float32 => Arc::new(key.as_primitive::<Float32Type>().unary::<_, Float32Type>(|float| float + 0.0)),
-        DataType::Float64 => Arc::new(key.as_primitive::<Float64Type>().unary::<_, Float64Type>(|float| float + 0.0)),
-        _ => key,
-    }
+fn sifted(batch: &RecordBatch, key: usize, sieve: &Sieve) -> Result<RecordBatch> {
+    let passed = sieve.test(&KeyColumn::new(batch.column(key))?);
+    Ok(filter_record_batch(batch, &BooleanArray::new(passed, None))?)
+}
+
+/// The rows that `order` names, picked on all cores.
+fn gathered(whole: Whole, order: UInt32Array, batch_rows: usize, context: &TaskContext) -> Batches {
+    let (whole, starts) = (Arc::new(whole), (0..order.len()).step_by(batch_rows).collect());
+    in_order(starts, context, move |start| {
+        gather_rows(&whole.rows, &order.slice(start, batch_rows.min(order.len() - start)))
+    })
 }

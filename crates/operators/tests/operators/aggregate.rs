@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringViewArray};
+use arrow::array::{ArrayRef, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringViewArray, UInt32Array};
+use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Field, Schema};
+use coppice_kernels::KeyColumn;
 use coppice_kernels::group::{Call, Function, Grouping};
+use coppice_kernels::sort::sort;
 use coppice_operators::aggregate::GroupBy;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
@@ -59,14 +62,17 @@ impl Case {
     }
 
     fn ours(&self, partition_count: usize, batch_rows: usize, context: TaskContext) -> Result<Vec<Vec<u8>>> {
+        sorted_rows(self.group_by().over(input(&self.rows, partition_count, batch_rows), String::new()), context)
+    }
+
+    fn group_by(&self) -> GroupBy {
         let types = self.grouping.keys.iter().chain(self.grouping.calls.iter().map(|call| &call.result));
-        let group_by = GroupBy {
+        GroupBy {
             grouping: self.grouping.clone(),
             columns: (0..self.rows.num_columns()).map(reference).collect(),
             schema: Arc::new(Schema::new(types.map(|ty| Field::new("", ty.clone(), true)).collect::<Vec<_>>())),
             overflow: Box::new(|call| DataFusionError::Execution(format!("sum {call} overflows"))),
-        };
-        sorted_rows(group_by.over(input(&self.rows, partition_count, batch_rows), String::new()), context)
+        }
     }
 
     fn theirs(&self) -> Vec<Vec<u8>> {
@@ -100,6 +106,25 @@ fn random_groupings_agree() {
         let case = Case::random(&mut random, rows);
         let (partitions, batch_rows) = (random.random_range(1..=3), rows / random.random_range(1..40) + 1);
         assert!(case.ours(partitions, batch_rows, TaskContext::default()).unwrap() == case.theirs(), "seed {seed}");
+    }
+}
+
+#[test]
+fn groupings_of_sorted_keys_agree() {
+    for seed in 0..100 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let rows = *[0, 1, 40, 1500].choose(&mut random).unwrap();
+        let mut case = Case::random(&mut random, rows);
+        let keys = &case.rows.columns()[..case.grouping.keys.len()];
+        if keys.is_empty() {
+            continue;
+        }
+        let keys = KeyColumn::all(keys).unwrap().into_iter().map(|key| (key, Default::default()));
+        let order = UInt32Array::from(sort(&Vec::from_iter(keys), rows as u32, 0..rows));
+        case.rows = take_record_batch(&case.rows, &order).unwrap();
+        let input = input(&case.rows, random.random_range(1..=3), rows / random.random_range(1..40) + 1);
+        let ours = sorted_rows(case.group_by().over_sorted(input, String::new()), TaskContext::default());
+        assert!(ours.unwrap() == case.theirs(), "seed {seed}");
     }
 }
 

@@ -90,6 +90,22 @@ fn ties_too_large_for_one_core_agree() {
 }
 
 #[test]
+fn few_ranks_of_many_rows_agree() {
+    for (seed, data_type) in [DataType::Int64, DataType::Utf8View, DataType::Float64].iter().enumerate() {
+        let (mut random, rows) = (StdRng::seed_from_u64(seed as u64), 70_000);
+        let key = column(&mut random, data_type, rows, [rows, 40, 3000][seed]);
+        let case = Case::new(&mut random, vec![key]);
+        let expected = case.theirs();
+        for wanted in [rows - 9..usize::MAX, 60_000..usize::MAX] {
+            assert!(case.ours(1 + seed % 2, 999, wanted.clone(), TaskContext::default()) == expected[wanted.start..]);
+        }
+        for wanted in [40_000..40_020, 55_000..69_000] {
+            assert!(case.ours(1 + seed % 2, 999, wanted.clone(), TaskContext::default()) == expected[wanted]);
+        }
+    }
+}
+
+#[test]
 fn extreme_values_agree() {
     let greatest = 10_i128.pow(38) - 1;
     for seed in 0..30 {
