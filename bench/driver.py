@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import socket
 import subprocess
 import time
@@ -14,6 +15,7 @@ from typing import Any
 
 import pymysql
 
+WEB_QUERIES = Path(__file__).with_name("web.sql")
 KEYS = {
     "lineitem": "l_orderkey,l_linenumber",
     "orders": "o_orderkey",
@@ -25,6 +27,10 @@ KEYS = {
     "region": "r_regionkey",
     "hits": "CounterID,EventDate,UserID,EventTime,WatchID",
 }
+
+
+def read_queries(file: Path = WEB_QUERIES) -> list[tuple[str, str]]:
+    return re.findall(r"^-- name: (\w+)\n(.*?);$", file.read_text(), re.S | re.M)
 
 
 @dataclass

@@ -1,23 +1,27 @@
 #!/usr/bin/env python3
-"""Measure how queries scale with cores and with data: scaling.py DATA BINARY [--scale N]
+"""Measure how queries scale with cores, history and data: scaling.py DATA BINARY [--scale N]
 
-The large groupings and sorts of `web` run on one core and on two. Then TPC-H runs at scale 1 and at a
-larger scale, there also under a memory limit, which must not change an answer.
+The large groupings and sorts of `web` run on one core and on two. All of `web` runs on a copy that has had
+100 scattered commits, at its head and AS OF an old commit. Then TPC-H runs at scale 1 and at a larger scale,
+there also under a memory limit, which must not change an answer.
 """
 
 import argparse
+import copy
 import json
 import os
-import re
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import tpch
-from driver import Repository
+from driver import Repository, read_queries
 
 LARGE = [
     "users_per_region",
@@ -45,17 +49,45 @@ def timed(cursor: Any, sql: str, runs: int) -> tuple[float, Any]:
     return best, rows
 
 
+def in_turns(queries: list[tuple[Any, str]], runs: int) -> list[float]:
+    """The best time of each cursor's query. All must give the same rows."""
+    rounds = [[timed(cursor, sql, 1) for cursor, sql in queries] for _ in range(runs)]
+    if any(rows != rounds[0][0][1] for _, rows in rounds[0]):
+        raise SystemExit(f"the answers differ: {queries[0][1]}")
+    return [min(seconds for seconds, _ in results) for results in zip(*rounds, strict=True)]
+
+
 def core_gains(repository: Repository) -> dict[str, float]:
-    queries = dict(
-        re.findall(r"^-- name: (\w+)\n(.*?);$", Path(__file__).with_name("web.sql").read_text(), re.S | re.M)
-    )
-    cores, seconds = sorted(os.sched_getaffinity(0)), []
-    for count in (1, 2):
-        os.sched_setaffinity(0, cores[:count])  # The server inherits it.
-        with repository.served() as cursor:
-            seconds.append({name: timed(cursor, queries[name], 5)[0] for name in LARGE})
-    os.sched_setaffinity(0, cores)
-    return {f"{name}_gain": seconds[0][name] / seconds[1][name] for name in LARGE}
+    queries = dict(read_queries())
+    cores = sorted(os.sched_getaffinity(0))
+    with ExitStack() as servers:
+        cursors = []
+        for count in (1, 2):
+            os.sched_setaffinity(0, cores[:count])  # The server inherits it.
+            cursors.append(servers.enter_context(repository.served()))
+        os.sched_setaffinity(0, cores)
+        seconds = {name: in_turns([(cursor, queries[name]) for cursor in cursors], 7) for name in LARGE}
+    return {f"{name}_gain": one / two for name, (one, two) in seconds.items()}
+
+
+def history_costs(repository: Repository) -> dict[str, float]:
+    """The geometric means of (time + 10 ms) over (time + 10 ms) before the commits."""
+    repository.run("commit", "-Am", "load")
+    changed = copy.copy(repository)
+    changed.home = shutil.copytree(repository.home, repository.home.with_name("changed"))
+    with repository.served() as before, changed.served() as after:
+        # Each commit rewrites a ten-thousandth of the rows, in a column that no query reads.
+        for step in range(100):
+            after.execute(f"UPDATE hits SET ClientIP = {step} WHERE WatchID % 10000 = {step}")
+            after.execute("CALL coppice_commit('-am', 'scatter')")
+        seconds = [
+            in_turns([(before, sql), (after, sql), (after, sql.replace("FROM hits", "FROM hits AS OF 'HEAD~10'"))], 3)
+            for _, sql in read_queries()
+        ]
+    return {
+        name: statistics.geometric_mean((times[place] + 0.01) / (times[0] + 0.01) for times in seconds)
+        for name, place in [("after_commits", 1), ("as_of", 2)]
+    }
 
 
 def run_tpch(repository: Repository, runs: int, *flags: str) -> tuple[float, list[Any]]:
@@ -71,7 +103,8 @@ def main() -> None:
     parser.add_argument("--scale", type=int, default=10)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        figures = core_gains(loaded(args.binary, Path(scratch, "web"), args.data / "web"))
+        web = loaded(args.binary, Path(scratch, "web"), args.data / "web")
+        figures = core_gains(web) | history_costs(web)
         print(json.dumps({name: round(value, 2) for name, value in figures.items()}), flush=True)
         figures = {"scale_1_s": run_tpch(loaded(args.binary, Path(scratch, "small"), args.data / "tpch"), 2)[0]}
         if not (folder := args.data / f"tpch-{args.scale}").exists():
