@@ -32,6 +32,7 @@ pub use journal::Probe;
 pub use lock::{LockFile, WriteLock};
 pub use maintenance::{Collected, Verified};
 pub use node::{Children, Node};
+pub use page_cache::{limit_page_cache, page_cache_bytes};
 pub use refs::{Ref, RefEdit, Refs};
 pub use store::Store;
 pub use writer::ChunkWriter;

@@ -16,11 +16,13 @@ pub(crate) struct Field {
     pub tuner: Arc<Tuner>,
     /// Whether a column that has been read before is now read through the page cache.
     pub is_cached: bool,
+    /// Whether its decimals are read as 64-bit integers.
+    pub is_unscaled: bool,
 }
 
 impl Field {
     pub fn new(id: ColumnId, ty: SqlType, fill: Value) -> Self {
-        Self { id, ty, fill, tuner: Arc::default(), is_cached: false }
+        Self { id, ty, fill, tuner: Arc::default(), is_cached: false, is_unscaled: false }
     }
 
     pub fn of(column: &Column) -> Self {

@@ -36,7 +36,8 @@ pub struct Field {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Node {
-    /// A column for each of `positions` in the source's rows.
+    /// A column for each of `positions` in the source's rows. A BIGINT column at the position of a decimal has its
+    /// unscaled values.
     Scan {
         source: Source,
         positions: Vec<usize>,

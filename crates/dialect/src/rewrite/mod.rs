@@ -9,6 +9,7 @@ mod periods;
 mod prune;
 mod pushdown;
 mod specialize;
+mod unscaled;
 
 pub(crate) use decorrelate::Decorrelator;
 pub use estimate::Estimator;

@@ -3,7 +3,7 @@
 use coppice_expr::{Context, Expr, Result};
 
 use super::estimate::Estimator;
-use super::{early_grouping, groupings, join_order, prune, pushdown};
+use super::{early_grouping, groupings, join_order, prune, pushdown, unscaled};
 use crate::bind::TableData;
 use crate::plan::{BoundQuery, Dependencies, IdSet, JoinKind, Node, Plan, TableSlot};
 
@@ -31,7 +31,8 @@ pub fn specialize(mut query: BoundQuery, tables: &[TableData], context: &Context
         let simple = prune::prune_alone(groupings::simplify_groupings(pushed, &slots, &mut ids)?, &slots);
         estimator.trace(&simple);
         let simple = early_grouping::group_early(simple, estimator, &mut ids);
-        *plan = join_order::order_joins(simple, estimator)?.select(columns);
+        *plan =
+            unscaled::sum_unscaled(join_order::order_joins(simple, estimator)?, estimator, &mut ids).select(columns);
         Ok::<_, coppice_expr::Error>(())
     };
     for shared in &mut query.shared {

@@ -22,27 +22,33 @@ struct Narrow {
 pub(crate) fn evaluate(expr: &Expr, columns: &[Vector], rows: usize, settings: &Settings) -> Option<ArrayRef> {
     let is_tree = matches!(expr.op(), Op::Call(_)) && matches!(expr.ty(), SqlType::Decimal { .. });
     let batch = Batch { expr, args: columns, rows, settings };
-    let result =
-        (is_tree && is_covered(expr)).then(|| compute(expr, &batch))?.filter(|result| result.values.len() == rows)?;
+    let result = (is_tree && expr.is_exact_arithmetic())
+        .then(|| compute(expr, &batch))?
+        .filter(|result| result.values.len() == rows)?;
     batch.finish(mapped(&result.values, i128::from), result.nulls)
 }
 
-/// Whether every node is exact: one that rounds or could pass its type's limit is not covered.
-fn is_covered(expr: &Expr) -> bool {
-    let (scale, is_decimal) = (expr.ty().scale(), matches!(expr.ty(), SqlType::Decimal { .. }));
-    let is_exact = match (expr.op(), expr.args()) {
-        (Op::Column(_) | Op::Literal(_), _) => is_decimal || (expr.ty().is_integer() && whole_digits(expr.ty()) < 20),
-        (Op::Cast, [source]) => {
-            is_decimal && source.ty().scale() <= scale && whole_digits(source.ty()) <= whole_digits(expr.ty())
-        }
-        (Op::Call(function), [left, right]) if is_decimal => match function.name() {
-            "+" | "-" => left.ty().scale().max(right.ty().scale()) == scale,
-            "*" => left.ty().scale() + right.ty().scale() == scale,
+impl Expr {
+    /// Whether it is only sums, products and widenings of exact columns and literals, none of which rounds or could
+    /// pass its type's limit.
+    pub fn is_exact_arithmetic(&self) -> bool {
+        let (scale, is_decimal) = (self.ty().scale(), matches!(self.ty(), SqlType::Decimal { .. }));
+        let is_exact = match (self.op(), self.args()) {
+            (Op::Column(_) | Op::Literal(_), _) => {
+                is_decimal || (self.ty().is_integer() && whole_digits(self.ty()) < 20)
+            }
+            (Op::Cast, [source]) => {
+                is_decimal && source.ty().scale() <= scale && whole_digits(source.ty()) <= whole_digits(self.ty())
+            }
+            (Op::Call(function), [left, right]) if is_decimal => match function.name() {
+                "+" | "-" => left.ty().scale().max(right.ty().scale()) == scale,
+                "*" => left.ty().scale() + right.ty().scale() == scale,
+                _ => false,
+            },
             _ => false,
-        },
-        _ => false,
-    };
-    is_exact && expr.args().iter().all(is_covered)
+        };
+        is_exact && self.args().iter().all(Self::is_exact_arithmetic)
+    }
 }
 
 /// The arguments of `batch` are the columns.

@@ -30,7 +30,9 @@ impl Lowering {
             let named = keys.iter().map(Expr::to_string).chain(aggregates.iter().map(Aggregate::to_string));
             let named: Vec<_> =
                 named.zip(&plan.columns).map(|(text, field)| format!("{text} as #{}", field.id)).collect();
-            let operators = group_by.over(input.operators, named.join(", "));
+            let over =
+                if self.comes_sorted(&plan.inputs[0], keys, &input)? { GroupBy::over_sorted } else { GroupBy::over };
+            let operators = over(group_by, input.operators, named.join(", "));
             return Ok(Lowered { operators, layout: layout_of(&plan.columns) });
         }
         let (layout, schema) = (layout_of(&plan.columns), input.operators.schema());

@@ -14,6 +14,7 @@ mod memory;
 mod ranks;
 mod scan;
 mod sideways;
+mod sorted;
 mod stages;
 mod window;
 

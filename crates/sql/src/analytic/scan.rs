@@ -11,6 +11,7 @@ use coppice_dialect::bind::TableData;
 use coppice_dialect::plan::{Field, IdSet, Node, Plan, SortKey, Source};
 use coppice_expr::Expr;
 use coppice_table::{Batch, Scan, Table};
+use coppice_types::SqlType;
 use datafusion::error::Result;
 use futures::{StreamExt, stream};
 
@@ -205,7 +206,17 @@ impl Lowering {
         let field = |id: usize| &scan.columns[position_of(id, &all.layout)];
         filters.extend(wanted.filters.iter().map(|filter| filter.at(position(filter.column), field(filter.column))));
         let measured: Vec<_> = self.measured.intersection(&scan.ids()).map(|id| position(*id)).collect();
-        let opened = table.scan(&columns.positions, filters).map_err(carried)?.wanting_only_lengths(&measured);
+        let is_unscaled = |column: &usize| {
+            let stored = table.schema().columns.get(columns.positions[*column]);
+            field(columns.layout[*column]).ty.is_integer()
+                && stored.is_some_and(|stored| matches!(stored.ty, SqlType::Decimal { .. }))
+        };
+        let unscaled: Vec<_> = (0..columns.layout.len()).filter(is_unscaled).collect();
+        let opened = table
+            .scan(&columns.positions, filters)
+            .map_err(carried)?
+            .wanting_only_lengths(&measured)
+            .unscaled(&unscaled);
         let opened = Arc::new(match parts {
             Some(parts) => opened.only_parts(parts),
             None => opened,
@@ -252,7 +263,7 @@ impl Lowering {
     }
 }
 
-fn has_ordered_parts(table: &Table) -> Result<bool> {
+pub(super) fn has_ordered_parts(table: &Table) -> Result<bool> {
     Ok(table.scan(&[], Vec::new()).map_err(carried)?.is_in_key_order())
 }
 

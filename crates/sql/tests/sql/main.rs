@@ -3,5 +3,6 @@ mod concurrency;
 mod offsets;
 mod paths;
 mod queries;
+mod sums;
 mod support;
 mod versioning;

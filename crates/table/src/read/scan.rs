@@ -18,9 +18,9 @@ pub enum Verdict {
     AllRows,
 }
 
-/// A scan reads its smallest columns through the page cache, up to this many bytes: a part of the cache, so that it
-/// neither evicts its own pages nor all of everyone else's.
-const CACHED_BYTES_MAX: u64 = 128 << 20;
+/// A scan reads its smallest columns through the page cache, up to this share of it, so that it neither evicts its own
+/// pages nor all of everyone else's.
+const CACHED_PERCENT: u64 = 40;
 
 /// The parts are row groups, which can be read in any order on any thread.
 pub struct Scan {
@@ -57,6 +57,16 @@ impl Scan {
         let ids = positions.iter().map(|position| self.tree.shape.fields[*position].id);
         self.measured = ids.filter_map(|id| self.fields.iter().position(|field| field.id == id)).collect();
         self
+    }
+
+    /// Gives the decimals of these returned columns as their digits in 64 bits, which all of them must fit.
+    pub fn unscaled(mut self, columns: &[usize]) -> Self {
+        let mut returned = self.returned.to_vec();
+        for column in columns {
+            self.fields.push(Field { is_unscaled: true, ..self.fields[returned[*column]].clone() });
+            returned[*column] = self.fields.len() - 1;
+        }
+        Self { returned: returned.into(), ..self }
     }
 
     /// Leaves out the other parts.
@@ -120,7 +130,7 @@ fn choose_cached(fields: &mut [Field], parts: &[Part], row_count: u64) -> Result
     let mut total: u64 = 0;
     for (bytes, field) in sized {
         total = total.saturating_add(bytes);
-        field.is_cached = total <= CACHED_BYTES_MAX;
+        field.is_cached = total <= coppice_store::page_cache_bytes() as u64 / 100 * CACHED_PERCENT;
     }
     Ok(())
 }

@@ -3,8 +3,11 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, Buffer};
+use arrow_schema::DataType;
 use coppice_codec::{CodecError, ColumnLayout, ColumnReader, Page, PageSource, RawValue, Tuner, encode_column};
 use coppice_store::{Children, Chunk, ChunkWriter, Decoder, Encoder, Malformed, Node};
 use coppice_types::{ConvertError, SqlType, Value, convert, convert_array, key, repeat_value};
@@ -180,8 +183,12 @@ impl StoredColumn {
     }
 
     pub fn reader(&self, field: &Field, group: &Chunk) -> Result<FieldReader> {
-        let conversion = (!stored_alike(&self.ty, &field.ty)).then(|| (self.ty.clone(), field.ty.clone()));
-        let data_type = conversion.as_ref().map_or(&field.ty, |(stored, _)| stored).arrow();
+        let conversion = (!stored_alike(&self.ty, &field.ty)).then(|| (self.ty.clone(), field.clone()));
+        let data_type = match &conversion {
+            Some((stored, _)) => stored.arrow(),
+            None if field.is_unscaled => DataType::Int64,
+            None => field.ty.arrow(),
+        };
         // A process that scans only once would pay for filling the cache and gain nothing.
         let is_cached = field.is_cached && self.layout.get().is_some();
         let pages =
@@ -203,12 +210,19 @@ fn misfit(error: ConvertError, home: &Chunk) -> Error {
     home.damaged(error).into()
 }
 
+fn as_wanted(values: ArrayRef, field: &Field) -> ArrayRef {
+    if !field.is_unscaled {
+        return values;
+    }
+    Arc::new(values.as_primitive::<Decimal128Type>().unary::<_, Int64Type>(|digits| digits as i64))
+}
+
 /// Reads one field of one row group.
 pub(crate) struct FieldReader(Source);
 
 enum Source {
     Fill(Field),
-    Stored { reader: Box<ColumnReader<Pages<'static>>>, conversion: Option<(SqlType, SqlType)>, home: Chunk },
+    Stored { reader: Box<ColumnReader<Pages<'static>>>, conversion: Option<(SqlType, Field)>, home: Chunk },
 }
 
 impl FieldReader {
@@ -219,12 +233,13 @@ impl FieldReader {
     pub fn read(&mut self, rows: Range<usize>, selection: Option<&BooleanBuffer>) -> Result<ArrayRef> {
         match &mut self.0 {
             Source::Fill(field) => {
-                Ok(repeat_value(&field.fill, &field.ty, selection.map_or(rows.len(), BooleanBuffer::count_set_bits)))
+                let row_count = selection.map_or(rows.len(), BooleanBuffer::count_set_bits);
+                Ok(as_wanted(repeat_value(&field.fill, &field.ty, row_count), field))
             }
             Source::Stored { reader, conversion, home } => {
                 let array = reader.read(rows, selection).map_err(|error| blame(error, home))?;
                 let Some((from, to)) = conversion else { return Ok(array) };
-                convert_array(&array, from, to).map_err(|(_, error)| misfit(error, home))
+                Ok(as_wanted(convert_array(&array, from, &to.ty).map_err(|(_, error)| misfit(error, home))?, to))
             }
         }
     }
