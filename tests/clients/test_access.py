@@ -117,3 +117,27 @@ def test_server_files_are_touched_only_where_allowed(repository: Path, tmp_path:
         server.run("CREATE USER ann IDENTIFIED BY 'pw'", "GRANT ALL ON shop.* TO ann")
         with refused(1227):
             server.run(f"LOAD DATA INFILE '{allowed}/t.txt' INTO TABLE t", **ANN)
+
+
+def test_files_are_queried_only_where_allowed(repository: Path, tmp_path: Path) -> None:
+    (allowed := tmp_path / "allowed").mkdir()
+    (allowed / "in.csv").write_text("n\n1\n")
+    (outside := tmp_path / "outside.csv").write_text("n\n9\n")
+    (allowed / "link.csv").symlink_to(outside)
+    with serving(repository) as server, refused(1290):
+        server.run(f"SELECT * FROM '{allowed}/in.csv'")
+    with serving(repository, "--allow-files", allowed) as server:
+        assert server.run(f"SELECT * FROM '{allowed}/in.csv' UNION ALL SELECT * FROM '{allowed}/i*'") == [(1,), (1,)]
+        for path in [
+            outside,
+            *(allowed / name for name in ["link.csv", "*", "../*", "*/../../x"]),
+            tmp_path / "x*",
+            "*",
+        ]:
+            with refused(1290):
+                server.run(f"SELECT * FROM '{path}'")
+        server.run(f"CREATE VIEW v AS SELECT * FROM '{allowed}/in.csv'")
+        server.run("CREATE USER ann IDENTIFIED BY 'pw'", "GRANT ALL ON shop.* TO ann")
+        for statement in ["SELECT * FROM v", f"SELECT * FROM read_file('{allowed}/in.csv')"]:
+            with refused(1227):
+                server.run(statement, **ANN)

@@ -1,5 +1,6 @@
 //! Why a file, or one row of it, is refused.
 
+use std::sync::Arc;
 use std::{fmt, io};
 
 use coppice_types::{ConvertError, SqlType};
@@ -7,25 +8,24 @@ use coppice_types::{ConvertError, SqlType};
 use crate::read::{COLUMNS_MAX, ROW_BYTES_MAX};
 
 /// Where a row is, counting from 1: its first physical line, or its number in a file that has no lines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    Line(u64),
-    Row(u64),
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// Only where several files are read as one.
+    pub file: Option<Arc<str>>,
+    pub number: u64,
+    pub(crate) noun: &'static str,
 }
 
 impl Place {
-    pub fn number(self) -> u64 {
-        let (Self::Line(number) | Self::Row(number)) = self;
-        number
+    pub(crate) fn line(number: u64) -> Self {
+        Self { file: None, number, noun: "line" }
     }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Line(number) => write!(f, "line {number}"),
-            Self::Row(number) => write!(f, "row {number}"),
-        }
+        write!(f, "{} {}", self.noun, self.number)?;
+        self.file.iter().try_for_each(|file| write!(f, " of {file}"))
     }
 }
 
@@ -33,8 +33,24 @@ impl fmt::Display for Place {
 pub enum ReadError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("not a readable Parquet file: {0}")]
-    Parquet(String),
+    #[error("not a readable {format} file: {problem}")]
+    Damaged { format: &'static str, problem: String },
+    #[error("the file is {0}, which cannot be read")]
+    UnreadableKind(&'static str),
+    #[error("no file matches the pattern")]
+    NoMatch,
+    #[error("in {file}: {cause}")]
+    InFile { file: Arc<str>, cause: Box<Self> },
+    #[error("its format is not that of the first file")]
+    MixedFormats,
+    #[error("column '{0}' is not in every file")]
+    UnevenFiles(String),
+    #[error("the workbook has no sheet '{name}'; it has: {}", found.join(", "))]
+    UnknownSheet { name: String, found: Vec<String> },
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("{place}, column '{column}': the row is longer than {} MiB", ROW_BYTES_MAX >> 20)]
+    ValueTooLong { place: Place, column: String },
     #[error("the file has no header or rows")]
     Empty,
     #[error("line {line} is not UTF-8 text")]
@@ -57,6 +73,46 @@ pub enum ReadError {
     UnstorableType { column: String, found: String },
     #[error(transparent)]
     Row(#[from] RowFault),
+}
+
+impl ReadError {
+    /// The next step, in terms of the flags of `ReadOptions`.
+    pub fn hint(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::InFile { cause, .. } => return cause.hint(),
+            Self::Damaged { .. } | Self::MixedFormats => "If the name misleads, `--file-type` gives the format.",
+            Self::UnreadableKind(_) => "Save it as .xlsx or .csv, or unpack it first.",
+            Self::UnevenFiles(_) => "Files that are read together need the same columns, in any order.",
+            Self::UnknownSheet { .. } => "Name one with `--sheet`.",
+            Self::NotUtf8 { .. } => {
+                "Name the file's encoding with `--encoding`, such as windows-1252, or its format with `--file-type`."
+            }
+            Self::UnclosedQuote { .. } | Self::TextAfterQuote { .. } => {
+                "Mend the quote. If it is not at the start of a field, `--delim` sets the delimiter."
+            }
+            Self::AmbiguousDelimiter(..) => "Choose one with `--delim`.",
+            Self::RepeatedName(_) => "Rename one. If that line is not the header, use `--skip` or `--no-header`.",
+            Self::UnstorableType { .. } => {
+                "Leave it out: import with a `--schema` that lacks it, or select other columns."
+            }
+            Self::Row(RowFault { cause, .. }) => match cause {
+                Cause::AmbiguousDate(_) => "Say which with `--date-format`, such as DD/MM/YYYY.",
+                Cause::AmbiguousNumber(_) => "Say which with `--decimal .` or `--decimal ,`.",
+                Cause::FieldCount { .. } => {
+                    "A field that holds the delimiter needs quotes. `--delim` and `--skip` set the layout, and `--continue` skips such rows."
+                }
+                Cause::Misfit(_) => {
+                    "`--null`, `--date-format` and `--decimal` say how values are written, and `--continue` skips such rows."
+                }
+                _ => "`--continue` skips such rows.",
+            },
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn damaged(format: &'static str, problem: impl ToString) -> Self {
+        Self::Damaged { format, problem: problem.to_string() }
+    }
 }
 
 /// A fault that spoils one row and no other, so that the row can be skipped.

@@ -1,12 +1,14 @@
 //! Files to and from Arrow batches of SQL types.
 //!
-//! A text format only cuts a file into cells; `typing` decides what they mean, so all formats follow one set of
-//! rules. To add a format, give it a `Format`, a reader in `read` and an encoder in `write`.
+//! A text format only cuts a file into cells, and `typing` decides what they mean. A typed format only gives Arrow
+//! arrays, and `read::typed` maps those. So all formats follow one set of rules. To add one, give it a `Format`, a
+//! `TextFormat` or `TypedFile` in `read`, and an encoder in `write`.
 //!
 //! Invariant: no value changes on its way in. What does not fit exactly is refused, with its place in the file.
 //! Nothing here knows tables.
 #![forbid(unsafe_code)]
 
+mod compression;
 mod error;
 mod format;
 mod notice;
@@ -15,9 +17,11 @@ mod read;
 mod typing;
 mod write;
 
+pub use compression::Compression;
 pub use error::{Cause, Place, ReadError, RowFault};
-pub use format::Format;
+pub use format::{FileType, Format};
 pub use notice::Notice;
-pub use options::{DateFormat, DecimalMark, Encoding, Progress, ReadOptions};
-pub use read::{Rows, Source, Target, names_match, panic_is_handled};
-pub use write::{JsonObjects, Writer};
+pub use options::{Cancellation, DateFormat, DecimalMark, Encoding, Progress, ReadOptions, parse_delimiter};
+pub use read::{Parts, Places, Rows, Source, Target, matching_files, names_match};
+pub use typing::common_type;
+pub use write::{FrameCompression, JsonObjects, OutputColumn, WriteOptions, Writer};

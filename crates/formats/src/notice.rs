@@ -2,10 +2,32 @@
 
 use std::fmt;
 
+use crate::Place;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
     SkippedTitle {
-        header_line: u64,
+        header: Place,
+    },
+    /// The row below the header looks like a header too.
+    SecondHeader {
+        place: Place,
+    },
+    /// The header looks like data.
+    NumbersInHeader {
+        header: Place,
+    },
+    /// The last row seems to sum up the others.
+    TotalRow {
+        place: Place,
+    },
+    OtherSheets {
+        read: String,
+        others: Vec<String>,
+    },
+    /// A program that writes formulas may leave it to the spreadsheet to compute them.
+    FormulaWithoutValue {
+        cell: String,
     },
     SkippedEmptyRows {
         count: u64,
@@ -26,7 +48,12 @@ pub enum Notice {
     StrayText {
         column: String,
         example: String,
-        line: u64,
+        place: Place,
+    },
+    /// A column of numbers with a currency or percent sign.
+    Units {
+        column: String,
+        example: String,
     },
     /// A column with neither a name nor a value, counted from 1.
     BlankColumn {
@@ -41,12 +68,37 @@ pub enum Notice {
     },
 }
 
+impl Notice {
+    /// With the flag of `ReadOptions` that settles it, if one does.
+    pub fn with_hint(&self) -> String {
+        let hint = match self {
+            Self::SkippedTitle { .. } | Self::SecondHeader { .. } => "`--skip` overrides this",
+            Self::NumbersInHeader { .. } => "`--no-header` or `--skip` overrides this",
+            Self::OtherSheets { .. } => "`--sheet` names another",
+            Self::FormulaWithoutValue { .. } => "saving the file in a spreadsheet computes them",
+            Self::SkippedEmptyRows { .. } => "`--keep-empty-rows` overrides this",
+            Self::SpacedDelimiters => "`--delim` overrides this",
+            Self::AmbiguousDates { .. } => "`--date-format` settles it",
+            Self::AmbiguousNumbers { .. } => "`--decimal` settles it",
+            Self::StrayText { .. } => "`--null` names a value that means NULL",
+            _ => return self.to_string(),
+        };
+        format!("{self}; {hint}")
+    }
+}
+
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::SkippedTitle { header_line } => {
-                write!(f, "took line {header_line} as the header, and skipped the title above it")
+            Self::SkippedTitle { header } => write!(f, "took {header} as the header, and skipped the title above it"),
+            Self::SecondHeader { place } => write!(f, "took {place} as a row, though it looks like a second header"),
+            Self::NumbersInHeader { header } => write!(f, "took {header} as the header, though it looks like a row"),
+            Self::TotalRow { place } => write!(f, "took {place} as a row, though it looks like a total"),
+            Self::OtherSheets { read, others } => write!(f, "read the sheet '{read}', and not: {}", others.join(", ")),
+            Self::FormulaWithoutValue { cell } => {
+                write!(f, "read formulas that have no saved result, such as that in {cell}, as NULL")
             }
+            Self::Units { column, example } => write!(f, "column '{column}' stays text: '{example}' has a unit"),
             Self::SkippedEmptyRows { count } => {
                 write!(f, "skipped {count} empty row{}", if *count == 1 { "" } else { "s" })
             }
@@ -59,8 +111,8 @@ impl fmt::Display for Notice {
             Self::AmbiguousNumbers { column, example } => {
                 write!(f, "column '{column}' stays text: '{example}' could have a decimal point or a decimal comma")
             }
-            Self::StrayText { column, example, line } => {
-                write!(f, "column '{column}' stays text because of '{example}' on line {line}")
+            Self::StrayText { column, example, place } => {
+                write!(f, "column '{column}' stays text because of '{example}' on {place}")
             }
             Self::BlankColumn { number } => write!(f, "left out column {number}, which has neither a name nor a value"),
             Self::SpacedDelimiters => {

@@ -27,9 +27,21 @@ pub enum Error {
 
 impl Error {
     /// Where the fault is, if it spoils one row alone.
-    pub fn place(&self) -> Option<Place> {
+    pub fn place(&self) -> Option<&Place> {
         match self {
-            Self::Row { place, .. } | Self::Read(ReadError::Row(RowFault { place, .. })) => Some(*place),
+            Self::Row { place, .. } | Self::Read(ReadError::Row(RowFault { place, .. })) => Some(place),
+            _ => None,
+        }
+    }
+
+    /// The next step, in terms of the flags of `ReadOptions`.
+    pub fn hint(&self) -> Option<&'static str> {
+        match self {
+            Self::Read(error) => error.hint(),
+            Self::Row { .. } => Some("`--continue` skips such rows."),
+            Self::MissingKeyColumn { .. } | Self::NoColumnMatches(_) => {
+                Some("If that is not the header, `--delim`, `--skip` and `--no-header` set the layout.")
+            }
             _ => None,
         }
     }

@@ -4,6 +4,7 @@
 //! Invariant: everything happens in the caller's transaction, which it must roll back after an error.
 #![forbid(unsafe_code)]
 
+mod compare;
 mod completion;
 mod error;
 mod load;
@@ -13,6 +14,7 @@ use coppice_formats::{Notice, ReadError, ReadOptions, Source};
 use coppice_repo::{LoadMode, Transaction};
 use coppice_table::{Schema, Table};
 
+pub use compare::{Sides, load_for_comparison};
 pub use error::{Error, Result};
 
 use crate::load::Loader;
@@ -54,6 +56,21 @@ pub struct Report {
     pub notices: Vec<Notice>,
 }
 
+impl Report {
+    /// Everything that the user should be told, each with the flag that settles it.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings: Vec<_> = self.notices.iter().map(Notice::with_hint).collect();
+        for (columns, what) in [
+            (&self.unused_columns, "skipped the columns that the table lacks"),
+            (&self.absent_columns, "the file lacks these columns of the table"),
+        ] {
+            warnings.extend((!columns.is_empty()).then(|| format!("{what}: {}", columns.join(", "))));
+        }
+        warnings.extend(self.skipped.iter().map(|error| format!("skipped {error}")));
+        warnings
+    }
+}
+
 /// `open` is given `options`, with what the table tells about the file added.
 pub fn import(
     transaction: &mut Transaction,
@@ -78,14 +95,16 @@ pub fn import(
         // An export of such a table writes a row of NULLs as an empty one.
         options.keep_empty_rows |= schema.columns.iter().all(|column| column.nullable);
     }
-    let mut source = open(options)?;
+    let (mut source, is_new) = (open(options)?, matches!(mode, Mode::Create { .. }));
     let load_mode = match mode {
         Mode::Upsert => LoadMode::Upsert,
         Mode::Replace => LoadMode::Replace,
         Mode::Append => LoadMode::Insert,
-        Mode::Create { columns: NewColumns::Given(schema), .. } => create(transaction, name, schema, existing)?,
+        Mode::Create { columns: NewColumns::Given(schema), .. } => {
+            create(transaction, name, schema, existing.as_ref())?
+        }
         Mode::Create { columns: NewColumns::Inferred { primary_key }, .. } => {
-            create(transaction, name, mapping::infer_schema(&mut source, &primary_key)?, existing)?
+            create(transaction, name, mapping::infer_schema(&mut source, &primary_key)?, existing.as_ref())?
         }
     };
     transaction.lock_table(name)?;
@@ -93,7 +112,10 @@ pub fn import(
     let mapping = Mapping::new(source.names(), table.schema())?;
     let mut report = Loader { transaction, name, table: &table, mapping: &mapping, mode: load_mode, skips_faulty_rows }
         .run(&mut source)?;
-    report.skipped.sort_by_key(|error| error.place().map(|place| place.number()));
+    report.skipped.sort_by(|left, right| left.place().cmp(&right.place()));
+    if let Some(dropped) = existing.filter(|_| is_new && load_mode == LoadMode::Insert) {
+        report.removed = dropped.row_count()?;
+    }
     let is_blank = |column: usize| report.notices.contains(&Notice::BlankColumn { number: column + 1 });
     report.unused_columns = mapping
         .unused
@@ -107,7 +129,7 @@ pub fn import(
 }
 
 /// Gives the way to load the new table.
-fn create(transaction: &mut Transaction, name: &str, schema: Schema, existing: Option<Table>) -> Result<LoadMode> {
+fn create(transaction: &mut Transaction, name: &str, schema: Schema, existing: Option<&Table>) -> Result<LoadMode> {
     let table = Table::create(schema)?;
     match existing {
         // Keeping the table keeps its history readable as changes of rows, and stores only those.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use arrow_array::UInt64Array;
 use arrow_buffer::BooleanBuffer;
-use coppice_formats::{Place, ReadError, Source, Target};
+use coppice_formats::{Place, Places, ReadError, Source, Target};
 use coppice_repo::{Error as RepoError, LoadCounts, LoadMode, Rule, Transaction, Violation};
 use coppice_table::{Batch, Error as TableError, Table};
 use coppice_types::{Value, value_at};
@@ -53,17 +53,17 @@ impl Loader<'_> {
         if self.skips_faulty_rows {
             load.skip_faulty_rows();
         }
-        let place = source.places();
+        let places = &source.places();
         let mut skipped = self.read(source, completer, |_, batch, origins| {
             let columns = positions.iter().map(|position| batch.columns[*position].clone()).collect();
-            load.push(Batch { columns, ..batch }, Some(origins)).map_err(|error| placed(error, place))
+            load.push(Batch { columns, ..batch }, Some(origins)).map_err(|error| placed(error, places))
         })?;
         let LoadCounts { added, modified, removed, unchanged, skipped: left_out } =
             match self.transaction.finish_load(self.name, load) {
-                Err(RepoError::Table(error)) => return Err(placed(error, place)),
+                Err(RepoError::Table(error)) => return Err(placed(error, places)),
                 counts => counts?,
             };
-        skipped.extend(left_out.into_iter().map(|error| placed(error, place)));
+        skipped.extend(left_out.into_iter().map(|error| placed(error, places)));
         Ok(Report { added, modified, removed, unchanged, skipped, ..Report::default() })
     }
 
@@ -74,30 +74,31 @@ impl Loader<'_> {
         mut completer: Completer<'_>,
         mut write: impl FnMut(&mut Self, Batch, UInt64Array) -> Result<()>,
     ) -> Result<Vec<Error>> {
-        let (mut skipped, place) = (Vec::new(), source.places());
+        let (mut skipped, places) = (Vec::new(), source.places());
         source.read(&self.mapping.targets, |rows| {
+            let origins = rows.origins();
             skipped.extend(rows.skipped.into_iter().map(|fault| Error::from(ReadError::from(fault))));
-            let (batch, faults) = completer.complete(rows.columns, rows.origins.len(), self.transaction)?;
+            let (batch, faults) = completer.complete(rows.columns, origins.len(), self.transaction)?;
             if faults.is_empty() {
-                return write(self, batch, rows.origins);
+                return write(self, batch, origins);
             }
             let sound: BooleanBuffer =
                 (0..batch.row_count).map(|row| faults.binary_search_by_key(&row, |(row, _)| *row).is_err()).collect();
-            skipped.extend(faults.into_iter().map(|(row, error)| error.at(place(rows.origins.value(row)))));
+            skipped.extend(faults.into_iter().map(|(row, error)| error.at(places.at(origins.value(row)))));
             if !self.skips_faulty_rows {
                 return Err(skipped.swap_remove(0));
             }
             write(
                 self,
                 batch.filter(&sound)?,
-                sound.set_indices().map(|row| rows.origins.value(row)).collect::<Vec<_>>().into(),
+                sound.set_indices().map(|row| origins.value(row)).collect::<Vec<_>>().into(),
             )
         })?;
         Ok(skipped)
     }
 
     fn one_by_one(&mut self, source: &mut Source) -> Result<Report> {
-        let (mut report, mut written, place) = (Report::default(), HashSet::new(), source.places());
+        let (mut report, mut written, places) = (Report::default(), HashSet::new(), source.places());
         if self.mode == LoadMode::Replace {
             let all: Vec<_> = (0..self.table.schema().columns.len()).collect();
             let nothing = self.transaction.begin_load(self.name, LoadMode::Replace, &all)?;
@@ -115,7 +116,7 @@ impl Loader<'_> {
                         | RepoError::Table(TableError::Null { .. })),
                     ) => {
                         loader.transaction.roll_back_to(&before);
-                        report.skipped.push(Error::from(error).at(place(*origin)));
+                        report.skipped.push(Error::from(error).at(places.at(*origin)));
                     }
                     other => other?,
                 }
@@ -162,17 +163,17 @@ impl Loader<'_> {
             let matches = |row: &usize| {
                 rows.columns.iter().zip(&positions).all(|(column, at)| value_at(column, *row) == violation.row[*at])
             };
-            found = (0..rows.len()).rfind(matches).map(|row| rows.origins.value(row)).or(found);
+            found = (0..rows.len()).rfind(matches).map(|row| rows.origins().value(row)).or(found);
             Ok::<_, Error>(())
         })?;
-        Ok(found.map(source.places()))
+        Ok(found.map(|origin| source.places().at(origin)))
     }
 }
 
-fn placed(error: TableError, place: fn(u64) -> Place) -> Error {
+fn placed(error: TableError, places: &Places) -> Error {
     match error {
         TableError::DuplicateKey { origin: Some(origin), .. } | TableError::Null { origin: Some(origin), .. } => {
-            Error::from(error).at(place(origin))
+            Error::from(error).at(places.at(origin))
         }
         _ => error.into(),
     }

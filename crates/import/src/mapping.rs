@@ -46,17 +46,24 @@ impl Mapping {
 }
 
 pub(crate) fn infer_schema(source: &mut Source, primary_key: &[String]) -> Result<Schema> {
-    let key_in = |names: &[String]| {
-        let position =
-            |key: &String| names.iter().position(|name| names_match(name, key)).ok_or_else(|| missing_key(key, names));
-        primary_key.iter().map(position).collect::<Result<Vec<_>>>()
-    };
     // A misspelt key should not wait for a pass over the file.
-    key_in(source.names())?;
+    key_positions(primary_key, source.names())?;
     let targets = source.infer_columns()?;
-    let names: Vec<_> = targets.iter().map(|target| source.names()[target.column].clone()).collect();
-    let columns = names.iter().zip(targets).map(|(name, target)| Column::new(name, target.ty)).collect();
-    Ok(Schema::new(columns, &key_in(&names)?))
+    schema_of(
+        targets.into_iter().map(|target| Column::new(&source.names()[target.column], target.ty)).collect(),
+        primary_key,
+    )
+}
+
+pub(crate) fn schema_of(columns: Vec<Column>, primary_key: &[String]) -> Result<Schema> {
+    let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
+    Ok(Schema::new(columns, &key_positions(primary_key, &names)?))
+}
+
+pub(crate) fn key_positions(primary_key: &[String], names: &[String]) -> Result<Vec<usize>> {
+    let position =
+        |key: &String| names.iter().position(|name| names_match(name, key)).ok_or_else(|| missing_key(key, names));
+    primary_key.iter().map(position).collect()
 }
 
 fn missing_key(name: &str, found: &[String]) -> Error {

@@ -11,7 +11,7 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{CompletionType, Config, Editor};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::sql::{ResultFormat, run_statement};
+use super::sql::{Presentation, run_statement};
 use crate::error::{CliError, Result};
 use crate::output::{Out, visible};
 
@@ -23,7 +23,7 @@ const KEYWORDS: &str = "ALTER BEGIN BETWEEN CALL CASE COLUMN COMMIT COUNT CREATE
 const NAMES_QUERY: &str =
     "SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = DATABASE()";
 
-pub fn run(engine: &Engine, format: ResultFormat, out: &mut Out) -> Result {
+pub fn run(engine: &Engine, presentation: &Presentation, out: &mut Out) -> Result {
     let session = &mut engine.session(User::operator());
     let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_ENTRIES_MAX);
     let mut editor =
@@ -48,7 +48,7 @@ pub fn run(engine: &Engine, format: ResultFormat, out: &mut Out) -> Result {
             editor.add_history_entry(&entry).map_err(CliError::new)?;
             history.iter().for_each(|path| _ = editor.append_history(path));
         }
-        if let Err(error) = run_entry(session, &entry, format, out) {
+        if let Err(error) = run_entry(session, &entry, presentation, out) {
             out.flush()?;
             error.report();
         }
@@ -59,12 +59,12 @@ pub fn run(engine: &Engine, format: ResultFormat, out: &mut Out) -> Result {
     Ok(())
 }
 
-fn run_entry(session: &mut Session, entry: &str, format: ResultFormat, out: &mut Out) -> Result {
+fn run_entry(session: &mut Session, entry: &str, presentation: &Presentation, out: &mut Out) -> Result {
     let mut script = Script::default();
     script.push(entry.as_bytes()).map_err(CliError::new)?;
     script.finish();
     while let Some(statement) = script.next_statement() {
-        run_statement(session, statement.text, format, true, out)?;
+        run_statement(session, statement.text, presentation, true, out)?;
         out.flush()?;
     }
     Ok(())

@@ -1,18 +1,18 @@
 //! `coppice sql`: runs statements from an argument, a file or standard input, and prints their results.
 
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use coppice_formats::{Format, Writer};
+use coppice_formats::Format;
 use coppice_repo::Identity;
 use coppice_sql::{Engine, Outcome, ResultColumn, Script, Session, Summary, User};
 use coppice_types::Value;
 use unicode_width::UnicodeWidthStr;
 
 use crate::error::{CliError, Result};
-use crate::output::{Grid, HINT, Out, show_value, visible};
+use crate::output::{Destination, Grid, HINT, Out, OutputArgs, show_value, visible};
 use crate::{config, context};
 
 #[derive(clap::Args)]
@@ -26,6 +26,8 @@ pub struct Args {
     /// How to print results
     #[arg(short, long, value_enum, default_value = "tabular")]
     result_format: ResultFormat,
+    #[command(flatten)]
+    output: OutputArgs,
     /// Go on after a statement fails
     #[arg(short = 'c', long = "continue")]
     goes_on: bool,
@@ -58,12 +60,42 @@ fn memory_limit(text: &str) -> std::result::Result<ByteSize, String> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum ResultFormat {
+enum ResultFormat {
     Tabular,
     Vertical,
     Csv,
+    Tsv,
     Json,
+    Jsonl,
     Parquet,
+    Arrow,
+    Xlsx,
+    Native,
+}
+
+/// How results are shown.
+pub enum Presentation {
+    Tabular,
+    Vertical,
+    Data(Destination),
+}
+
+impl Presentation {
+    fn new(format: ResultFormat, output: &OutputArgs) -> Result<Self> {
+        let data = match format {
+            ResultFormat::Tabular | ResultFormat::Vertical => None,
+            ResultFormat::Csv => Some(Format::CSV),
+            ResultFormat::Tsv => Some(Format::Delimited(b'\t')),
+            ResultFormat::Json => Some(Format::Json),
+            ResultFormat::Jsonl => Some(Format::JsonLines),
+            ResultFormat::Parquet => Some(Format::Parquet),
+            ResultFormat::Arrow => Some(Format::Arrow),
+            ResultFormat::Xlsx => Some(Format::Xlsx),
+            ResultFormat::Native => Some(Format::Native),
+        };
+        let for_people = if format == ResultFormat::Vertical { Self::Vertical } else { Self::Tabular };
+        Ok(output.destination(data)?.map_or(for_people, Self::Data))
+    }
 }
 
 /// The databases in `data_dir`, or else the repository around the current folder, or else those in it.
@@ -83,8 +115,9 @@ pub fn open_engine(data_dir: Option<PathBuf>, memory: MemoryArgs) -> Result<Engi
 
 pub fn run(args: Args, out: &mut Out) -> Result {
     let engine = open_engine(args.data_dir.clone(), args.memory)?;
+    let presentation = &Presentation::new(args.result_format, &args.output)?;
     if args.query.is_none() && args.file.is_none() && io::stdin().is_terminal() {
-        return super::shell::run(&engine, args.result_format, out);
+        return super::shell::run(&engine, presentation, out);
     }
     let mut session = engine.session(User::operator());
     let mut input: Box<dyn Read> = match (&args.query, &args.file) {
@@ -103,7 +136,7 @@ pub fn run(args: Args, out: &mut Out) -> Result {
         }
         while let Some(statement) = script.next_statement() {
             let is_typed = args.query.is_some();
-            let ran = run_statement(&mut session, statement.text, args.result_format, is_typed, out);
+            let ran = run_statement(&mut session, statement.text, presentation, is_typed, out);
             match ran.map_err(|error| if is_typed { error } else { at_line(error, statement.line) }) {
                 Err(error @ CliError::Failed { .. }) if args.goes_on => {
                     has_failed = true;
@@ -136,27 +169,23 @@ fn at_line(error: CliError, line: usize) -> CliError {
 pub fn run_statement(
     session: &mut Session,
     text: &[u8],
-    format: ResultFormat,
+    presentation: &Presentation,
     shows_counts: bool,
     out: &mut Out,
 ) -> Result {
     let outcome = session.execute(text)?;
-    let data_format = match format {
-        ResultFormat::Csv => Some(Format::CSV),
-        ResultFormat::Json => Some(Format::Json),
-        ResultFormat::Parquet => Some(Format::Parquet),
-        ResultFormat::Tabular | ResultFormat::Vertical => None,
-    };
-    match (outcome.columns().cloned(), data_format) {
-        (Some(columns), Some(format)) => write_data(outcome, &columns, format)?,
-        (Some(columns), None) if format == ResultFormat::Vertical => write_vertical(outcome, &columns, out)?,
-        (Some(columns), None) => {
+    match (outcome.columns().cloned(), presentation) {
+        (Some(columns), Presentation::Data(destination)) => write_data(outcome, &columns, destination)?,
+        (Some(columns), Presentation::Vertical) => write_vertical(outcome, &columns, out)?,
+        (Some(columns), Presentation::Tabular) => {
             let mut grid = Grid::new(out, columns.iter().map(|column| &column.name));
             outcome.for_each_row(|row| -> Result { Ok(grid.row(shown(row, &columns))?) })?;
             grid.finish()?;
         }
         (None, _) => match outcome {
-            Outcome::Done(summary) if shows_counts && data_format.is_none() => write_summary(&summary, out)?,
+            Outcome::Done(summary) if shows_counts && !matches!(presentation, Presentation::Data(_)) => {
+                write_summary(&summary, out)?
+            }
             _ => {}
         },
     }
@@ -192,25 +221,15 @@ fn write_vertical(outcome: Outcome, columns: &[ResultColumn], out: &mut Out) -> 
     })
 }
 
-fn write_data(outcome: Outcome, columns: &[ResultColumn], format: Format) -> Result {
-    let header = columns.iter().map(|column| (column.name.clone(), column.ty.clone()));
-    let start = || Writer::new(format, header, BufWriter::with_capacity(64 << 10, io::stdout()));
-    let writer = match outcome {
+fn write_data(outcome: Outcome, columns: &[ResultColumn], destination: &Destination) -> Result {
+    let header = columns.iter().map(|column| (column.name.clone(), column.ty.clone()).into());
+    destination.write(header.collect(), |writer| match outcome {
         Outcome::Batches(mut batches) => {
-            // A query that fails at once prints no header.
-            let mut next = batches.next_blocking()?;
-            let mut writer = start()?;
-            while let Some(batch) = next {
+            while let Some(batch) = batches.next_blocking()? {
                 writer.write_batch(&batch.columns, batch.row_count)?;
-                next = batches.next_blocking()?;
             }
-            writer
+            Ok(())
         }
-        rows => {
-            let mut writer = start()?;
-            rows.for_each_row(|row| -> Result { Ok(writer.write_row(row)?) })?;
-            writer
-        }
-    };
-    Ok(writer.finish()?.flush()?)
+        rows => rows.for_each_row(|row| Ok(writer.write_row(row)?)),
+    })
 }

@@ -1,6 +1,7 @@
 //! Printing: colours on a terminal, plain text in a pipe.
 
 mod commit;
+mod file;
 mod grid;
 
 use std::borrow::Cow;
@@ -10,6 +11,7 @@ use anstream::AutoStream;
 use anstyle::{AnsiColor, Style};
 pub use commit::{Decorations, format_time, write_commit};
 use coppice_types::{SqlType, Value, sql_literal, write_text};
+pub use file::{Destination, ExportArgs, OutputArgs};
 pub use grid::{Cell, Grid};
 
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();

@@ -1,9 +1,15 @@
-//! `table import` and `table export`.
+//! `table import`, exports, and files that are queried or compared in place.
 
 use std::fs::{self, File};
 use std::path::Path;
 
+use coppice_types::sql_literal;
+use rand::prelude::*;
+
 use crate::support::Shop;
+
+#[path = "../../../formats/tests/formats/samples.rs"]
+mod samples;
 
 /// Runs `table import FLAGS t rows.csv`, which must succeed, and gives its output and then its warnings.
 #[track_caller]
@@ -138,7 +144,7 @@ fn importing_an_export_changes_nothing() {
            ('', '', 0, 0, NULL, '"a"'), (NULL, NULL, NULL, NULL, NULL, NULL), (NULL, NULL, NULL, NULL, NULL, NULL)"#,
         "fill",
     );
-    for file in ["t.csv", "t.tsv", "t.json", "t.jsonl", "t.parquet"] {
+    for file in ["t.csv", "t.json", "t.xlsx"] {
         shop.run(&["table", "export", "t", file]);
         assert!(shop.refusal(&["table", "export", "t", file]).contains("already exists"));
         shop.run(&["table", "export", "-f", "t", file]);
@@ -148,4 +154,107 @@ fn importing_an_export_changes_nothing() {
     let piped = File::open(shop.write("piped", shop.run(&["table", "export", "--delim", "|", "t"]))).unwrap();
     assert!(shop.command(&["table", "import", "-a", "t"]).stdin(piped).output().unwrap().status.success());
     assert_eq!(shop.sql("SELECT COUNT(*) AS n, COUNT(DISTINCT b) AS kinds FROM t"), "n,kinds\n8,2\n");
+}
+
+#[test]
+fn an_export_of_every_type_in_every_format_gives_an_empty_diff() {
+    let (shop, types, mut random) = (Shop::new(), samples::types(), StdRng::seed_from_u64(8));
+    let columns: Vec<_> = types.iter().enumerate().map(|(position, ty)| format!("c{position} {ty}")).collect();
+    let mut literal = |ty| match samples::random_value(ty, &mut random) {
+        coppice_types::Value::Double(number) if number.is_infinite() => "NULL".to_owned(),
+        value => sql_literal(&value, ty),
+    };
+    let mut row = |id| format!("({id}, NULL, {})", types.iter().map(&mut literal).collect::<Vec<_>>().join(", "));
+    let rows: Vec<_> = (0..100).map(&mut row).collect();
+    let (columns, rows) = (columns.join(", "), rows.join(", "));
+    shop.write(
+        "t.sql",
+        format!("CREATE TABLE t (id INT PRIMARY KEY, unset INT DEFAULT 5, {columns}); INSERT INTO t VALUES {rows}"),
+    );
+    shop.run(&["sql", "-f", "t.sql"]);
+    shop.run(&["commit", "-Am", "fill"]);
+    for format in ["csv", "tsv.gz", "json", "jsonl.zst", "parquet", "arrow", "arrows.lz4", "xlsx", "native"] {
+        let file = &format!("t.{format}");
+        shop.sql("DELETE FROM t WHERE id % 2 = 0");
+        shop.run(&["table", "export", "--as-of", "HEAD", "t", file]);
+        assert!(shop.run(&["table", "import", "-r", "t", file]).contains("Additions: 50, Modifications: 0"), "{file}");
+        assert_eq!(shop.run(&["diff"]), "", "{file}");
+    }
+}
+
+#[test]
+fn a_dry_run_shows_the_schema_and_the_counts_and_changes_nothing() {
+    let shop = Shop::new();
+    let said = import(&shop, "-c --pk id --dry-run", "id,price\n1,2.50\n2,3\n");
+    assert!(said.starts_with("CREATE TABLE `t` (\n  `id` bigint NOT NULL,\n  `price` decimal(18,2)"), "{said}");
+    assert_eq!(shop.sql("SHOW TABLES").lines().count(), 1);
+    import(&shop, "-c --pk id", "id,price\n1,2.50\n2,3\n3,4\n");
+    let counts = "Additions: 1, Modifications: 1, Had No Effect: 1, Deletions: 1\nDry run: nothing was changed.\n";
+    assert!(import(&shop, "-r --dry-run", "id,price\n1,2.50\n2,9\n4,5\n").ends_with(counts));
+    assert!(
+        import(&shop, "-c -f --dry-run", "other\n1\n")
+            .contains("Additions: 1, Modifications: 0, Had No Effect: 0, Deletions: 3")
+    );
+    assert_eq!(shop.sql("SELECT * FROM t"), "id,price\n1,2.50\n2,3.00\n3,4.00\n");
+}
+
+#[test]
+fn several_files_are_one_import() {
+    let shop = Shop::new();
+    shop.write("a.csv", "id\n1\n2\n");
+    shop.write("b.csv", "id\n3\n1\n");
+    let refusal = shop.refusal(&["table", "import", "-c", "--pk", "id", "t", "*.csv"]);
+    assert!(refusal.starts_with("Error: *.csv: line 3 of b.csv: duplicate entry '1'"), "{refusal}");
+    shop.run(&["table", "import", "-c", "t", "b.csv", "a.csv"]);
+    assert_eq!(shop.sql("SELECT * FROM t"), "id\n3\n1\n1\n2\n");
+}
+
+#[test]
+fn queries_and_diffs_are_written_to_files_and_files_are_queried() {
+    let shop = Shop::new();
+    shop.commit_sql("CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 10), (2, 20)", "fill");
+    shop.run(&["diff", "-o", "none.parquet"]);
+    assert_eq!(shop.sql("SELECT COUNT(to_n) AS n FROM 'none.parquet'"), "n\n0\n");
+    shop.sql("UPDATE t SET n = 21 WHERE id = 2");
+    for format in ["csv.gz", "jsonl", "parquet", "arrow", "xlsx", "native"] {
+        let (old, diff) = (format!("old.{format}"), format!("diff.{format}"));
+        shop.run(&["sql", "-q", "SELECT * FROM t AS OF 'HEAD'", "-o", &old]);
+        shop.run(&["diff", "HEAD", "-o", &diff]);
+        let query = format!(
+            "SELECT old.n, d.diff_type, t.n FROM '{old}' JOIN '{diff}' d ON from_id = old.id JOIN t USING (id)"
+        );
+        assert_eq!(shop.sql(&query), "n,diff_type,n\n20,modified,21\n", "{format}");
+    }
+    assert!(shop.refusal(&["sql", "-q", "SELECT 1", "-o", "old.xlsx"]).contains("already exists"));
+    shop.refusal(&["sql", "-q", "SELECT (SELECT id FROM t) FROM t", "-o", "old.xlsx", "--force"]);
+    assert_eq!(shop.sql("SELECT SUM(n) AS n FROM 'old.xlsx'"), "n\n30\n");
+}
+
+#[test]
+fn a_file_is_queried_with_no_repository_in_its_own_order() {
+    let (shop, numbers) = (Shop::bare(), (0..200_000).map(|number| format!("{number}\n")).collect::<String>());
+    shop.write("long.csv", format!("n\n{numbers}"));
+    assert!(shop.sql("SELECT n FROM 'long.csv'") == format!("n\n{numbers}"));
+    assert_eq!(shop.sql("SELECT COUNT(*) AS c, SUM(n) AS s FROM 'l*.csv'"), "c,s\n200000,19999900000\n");
+    shop.write("odd.txt", "day\n03/04/2024\n");
+    let warned = shop.output(&["sql", "-q", "SELECT * FROM 'odd.txt'"]);
+    assert!(String::from_utf8_lossy(&warned.stderr).contains("`--date-format` settles it"), "{warned:?}");
+    assert_eq!(shop.sql("SELECT * FROM read_file('odd.txt', '--date-format', 'DD/MM/YYYY')"), "day\n2024-04-03\n");
+    assert!(shop.refusal(&["sql", "-q", "SELECT * FROM 'absent.csv'"]).contains("File 'absent.csv' cannot be read"));
+}
+
+#[test]
+fn two_files_are_compared_with_no_repository() {
+    let shop = Shop::bare();
+    shop.write("old.csv", "id,price,note\n1,2,\n2,3,\n3,4,\n");
+    shop.write("new.jsonl", "{\"Price\": 2.0, \"id\": 1}\n{\"id\": 4, \"Price\": 5}\n{\"id\": 2, \"Price\": 3.5}\n");
+    assert_eq!(
+        shop.run(&["diff", "--pk", "id", "-r", "csv", "old.csv", "new.jsonl"]),
+        "diff_type,from_id,from_price,from_note,to_id,to_price\nmodified,2,3.0,,2,3.5\nremoved,3,4.0,,,\nadded,,,,4,5.0\n"
+    );
+    shop.write("shuffled.csv", "note;price;id\n;4;3\n;2;1\n;3;2\n");
+    assert_eq!(shop.run(&["diff", "--exit-code", "old.csv", "shuffled.csv"]), "");
+    shop.write("twice.csv", "id\n1\n1\n");
+    let refusal = shop.refusal(&["diff", "--pk", "id", "old.csv", "twice.csv"]);
+    assert!(refusal.starts_with("Error: twice.csv: line 3: duplicate entry '1'"), "{refusal}");
 }

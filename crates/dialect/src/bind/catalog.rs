@@ -46,6 +46,8 @@ pub enum TableData {
 }
 
 pub type Batches = Box<dyn Iterator<Item = Result<Batch>> + Send>;
+/// Stretches of rows, in order. The work is done as each is iterated, so that several threads can share it.
+pub type Parts = Box<dyn Iterator<Item = Batches> + Send>;
 
 /// Rows that are computed when they are read, such as a diff or a system table.
 pub trait VirtualTable: Send + Sync {
@@ -55,6 +57,15 @@ pub trait VirtualTable: Send + Sync {
     /// The columns at `positions`, which may be none. `filters` name columns by position and hold no parameters.
     /// They are a hint: rows that fail one may be left out.
     fn read(&self, positions: &[usize], filters: &[Expr]) -> Result<Batches>;
+
+    /// The rows of `read`. They are shared out among the cores if `estimated_rows` shows that to be worth it.
+    fn read_parts(&self, positions: &[usize], filters: &[Expr]) -> Result<Parts> {
+        Ok(Box::new(std::iter::once(self.read(positions, filters)?)))
+    }
+
+    fn estimated_rows(&self) -> Option<u64> {
+        None
+    }
 }
 
 impl TableData {

@@ -203,7 +203,15 @@ impl Binder<'_> {
                 ])?;
                 let parts = parts_of(name)?;
                 match (args, version, &parts[..]) {
-                    (Some(args), _, [function]) => self.table_function(function, &args.args, alias.as_ref()),
+                    (Some(args), _, [function]) => {
+                        let args = args.args.iter().map(|arg| self.constant(calls::plain_argument(arg)?));
+                        let args = args.collect::<Result<Vec<_>>>()?;
+                        self.table_function(function, &args, function, alias.as_ref())
+                    }
+                    (None, None, [path]) if name.0[0].as_ident().is_some_and(|name| name.quote_style == Some('\'')) => {
+                        let stem = path.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or(path);
+                        self.table_function("read_file", &[(*path).into()], stem, alias.as_ref())
+                    }
                     (Some(_), ..) => Err(faults::unsupported("table function", name)),
                     (None, None, _) => self.named_table(&parts, None, alias.as_ref()),
                     (None, Some(ast::TableVersion::ForSystemTimeAsOf(revision)), _) => {
@@ -260,16 +268,17 @@ impl Binder<'_> {
         Ok(Joined::of(renamed(rows)?, Some(&database), called))
     }
 
+    /// Its rows go by `own_name` unless they have an alias.
     fn table_function(
         &mut self,
         name: &str,
-        args: &[ast::FunctionArg],
+        args: &[Value],
+        own_name: &str,
         alias: Option<&ast::TableAlias>,
     ) -> Result<Joined> {
-        let args = args.iter().map(|arg| self.constant(calls::plain_argument(arg)?)).collect::<Result<Vec<_>>>()?;
-        let data = TableData::Virtual(self.catalog.table_function(&name.to_ascii_lowercase(), &args)?);
-        let called = alias.map_or(name, |alias| &alias.name.value);
-        let rows = self.scan(data, "", name, called);
+        let data = TableData::Virtual(self.catalog.table_function(&name.to_ascii_lowercase(), args)?);
+        let called = alias.map_or(own_name, |alias| &alias.name.value);
+        let rows = self.scan(data, "", own_name, called);
         Ok(Joined::of(if let Some(alias) = alias { rows.aliased(alias)? } else { rows }, None, called))
     }
 

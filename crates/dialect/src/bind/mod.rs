@@ -17,7 +17,7 @@ mod stored;
 mod subqueries;
 mod windows;
 
-pub use catalog::{Batches, Catalog, Relation, TableData, VirtualTable};
+pub use catalog::{Batches, Catalog, Parts, Relation, TableData, VirtualTable};
 use common_tables::CommonTable;
 use coppice_expr::{Error, Expr, Result};
 use coppice_types::{SqlType, Value};

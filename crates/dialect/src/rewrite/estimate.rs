@@ -55,7 +55,7 @@ impl Estimator {
         let rows = match &plan.node {
             Node::Scan { source: Source::Table(slot), .. } => match &self.tables[*slot] {
                 TableData::Stored(table) => table.estimated_rows().unwrap_or(0) as f64,
-                TableData::Virtual(_) => VIRTUAL_TABLE_ROWS,
+                TableData::Virtual(table) => table.estimated_rows().map_or(VIRTUAL_TABLE_ROWS, |rows| rows as f64),
             },
             Node::Scan { source: Source::Shared(index), .. } => self.shared_rows.get(*index).copied().unwrap_or(1.0),
             Node::Values(rows) => rows.len() as f64,

@@ -1,151 +1,195 @@
-//! A file's bytes as UTF-8, in chunks of whole rows that can be parsed apart.
+//! The files that a path names, and their bytes.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::ROW_BYTES_MAX;
-use crate::format::Compression;
-use crate::{Progress, ReadError, ReadOptions};
+use crate::{Cancellation, Compression, Encoding, FileType, Format, Progress, ReadError, ReadOptions};
 
-/// Small enough that a chunk and its cells stay in the processor's cache.
-const CHUNK_BYTES: usize = 1 << 20;
+/// Enough for the mark of any format.
+const START_BYTES: u64 = 16;
+
+/// The file of this name, or else those that it matches as a pattern with `*`, `**`, `?` or `[...]`, in order of name.
+pub fn matching_files(pattern: &Path) -> Result<Vec<PathBuf>, ReadError> {
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let is_pattern = |text: &&str| text.contains(['*', '?', '[']) && !pattern.exists();
+    let Some(Ok(matches)) = pattern.to_str().filter(is_pattern).map(|text| glob::glob_with(text, options)) else {
+        return Ok(vec![pattern.to_owned()]);
+    };
+    let mut paths = matches.collect::<Result<Vec<_>, _>>().map_err(io::Error::other)?;
+    paths.retain(|path| !path.is_dir());
+    paths.sort();
+    if paths.is_empty() { Err(ReadError::NoMatch) } else { Ok(paths) }
+}
 
 /// A file that can be read several times, also by several readers at once.
+#[derive(Clone)]
 pub(super) struct Input {
-    file: File,
+    stored: Stored,
     compression: Option<Compression>,
+    pub progress: Option<Progress>,
+    cancellation: Option<Cancellation>,
+}
+
+#[derive(Clone)]
+enum Stored {
+    /// Opened for each pass, since a pattern may match more files than a process can hold open.
+    At(PathBuf, Version),
+    Open(Arc<File>),
+}
+
+/// What changes when a file is written or replaced.
+type Version = (u64, u64, i64, i64);
+
+fn version(file: &Metadata) -> Version {
+    (file.ino(), file.len(), file.mtime(), file.mtime_nsec())
 }
 
 impl Input {
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    /// Gives its format too.
+    pub fn open(path: &Path, options: &ReadOptions) -> Result<(Self, Format), ReadError> {
         let file = File::open(path)?;
-        let file = if file.metadata()?.is_file() { file } else { Self::spool(file)?.file };
-        Ok(Self { file, compression: Compression::of_path(path) })
+        let metadata = file.metadata()?;
+        let stored = if metadata.is_file() { Stored::At(path.to_owned(), version(&metadata)) } else { spool(file)? };
+        Self::new(stored, FileType::of_path(path), options)
     }
 
-    /// Copies what can be read only once to a temporary file.
-    pub(super) fn spool(mut stream: impl Read) -> io::Result<Self> {
-        let mut file = tempfile::tempfile()?;
-        io::copy(&mut stream, &mut file)?;
-        Ok(Self { file, compression: None })
+    pub fn of_stream(stream: impl Read, options: &ReadOptions) -> Result<(Self, Format), ReadError> {
+        Self::new(spool(stream)?, None, options)
     }
 
-    /// The uncompressed bytes, for a format that needs to seek.
-    pub(super) fn into_file(self) -> io::Result<File> {
-        Ok(if self.compression.is_some() { Self::spool(self.bytes(None)?)?.file } else { self.file })
+    fn new(stored: Stored, named: Option<FileType>, options: &ReadOptions) -> Result<(Self, Format), ReadError> {
+        let mut input = Self { stored, compression: None, progress: None, cancellation: options.cancellation.clone() };
+        // A Native file starts with counts, which can look like any mark.
+        if named != Some(Format::Native.into()) {
+            input.compression = Compression::of_start(&input.start()?);
+        }
+        let (start, given) = (input.start()?, options.file_type.or(named).map(|file_type| file_type.format));
+        match (Format::unreadable_kind(&start), given.unwrap_or_else(|| Format::of_start(&start))) {
+            (Some(kind), _) => Err(ReadError::UnreadableKind(kind)),
+            (None, format) => Ok((input, format)),
+        }
     }
 
-    fn bytes(&self, progress: Option<Progress>) -> io::Result<Box<dyn Read + Send + '_>> {
-        let raw = Pass { file: &self.file, offset: 0, length: self.file.metadata()?.len(), progress };
-        Ok(match self.compression {
-            None => Box::new(raw),
-            Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(raw)),
-            Some(Compression::Zstd) => Box::new(zstd::Decoder::new(raw)?),
-        })
+    fn start(&self) -> io::Result<Vec<u8>> {
+        let mut start = Vec::new();
+        self.bytes()?.take(START_BYTES).read_to_end(&mut start).map(|_| start)
     }
 
-    pub(super) fn text(&self, options: &ReadOptions) -> io::Result<impl Read + Send + use<'_>> {
+    /// For a format that does not read the file from end to end.
+    pub fn report_progress(&self, done: u64, total: u64) {
+        self.progress.iter().for_each(|progress| progress(done, total));
+    }
+
+    /// A file of other bytes that stands for this one.
+    pub fn replaced_by(&self, file: File) -> Self {
+        Self { stored: Stored::Open(file.into()), compression: None, ..self.clone() }
+    }
+
+    /// For a format that needs to seek.
+    pub fn uncompressed(self) -> io::Result<Self> {
+        match self.compression {
+            Some(_) => Ok(Self { stored: spool(self.bytes()?)?, compression: None, ..self }),
+            None => Ok(self),
+        }
+    }
+
+    /// The bytes as they are stored.
+    pub fn cursor(&self) -> io::Result<Cursor> {
+        let file = match &self.stored {
+            Stored::Open(file) => file.clone(),
+            Stored::At(path, expected) => {
+                let file = File::open(path)?;
+                if version(&file.metadata()?) != *expected {
+                    return Err(io::Error::other("the file changed while it was being read"));
+                }
+                file.into()
+            }
+        };
+        Ok(Cursor { length: file.metadata()?.len(), file, offset: 0, cancellation: self.cancellation.clone() })
+    }
+
+    pub fn bytes(&self) -> io::Result<Box<dyn Read + Send>> {
+        let stored = Watched(self.cursor()?, self.progress.clone());
+        match self.compression {
+            Some(compression) => compression.decoder(stored),
+            None => Ok(Box::new(stored)),
+        }
+    }
+
+    pub fn text(&self, encoding: Option<Encoding>) -> io::Result<impl Read + Send + use<>> {
         // UTF-8 passes through undecoded, so that bad bytes are found and not replaced.
-        let encoding = options.encoding.map(|encoding| encoding.0).filter(|encoding| *encoding != encoding_rs::UTF_8);
-        let bytes = self.bytes(options.progress.clone())?;
+        let encoding = encoding.map(|encoding| encoding.0).filter(|encoding| *encoding != encoding_rs::UTF_8);
         Ok(DecodeReaderBytesBuilder::new()
             .encoding(encoding)
             .bom_override(true)
             .utf8_passthru(true)
             .strip_bom(true)
-            .build(bytes))
+            .build(self.bytes()?))
     }
 }
 
-struct Pass<'a> {
-    file: &'a File,
+/// Copies what can be read only once to a temporary file.
+fn spool(mut stream: impl Read) -> io::Result<Stored> {
+    let mut file = tempfile::tempfile()?;
+    io::copy(&mut stream, &mut file)?;
+    Ok(Stored::Open(file.into()))
+}
+
+/// Reads at its own offset: clones of a `File` share one, and threads would move it under each other.
+#[derive(Clone)]
+pub(super) struct Cursor {
+    file: Arc<File>,
+    pub length: u64,
     offset: u64,
-    length: u64,
-    progress: Option<Progress>,
+    cancellation: Option<Cancellation>,
 }
 
-impl Read for Pass<'_> {
+impl Cursor {
+    pub fn at(&self, offset: u64) -> Self {
+        Self { offset, ..self.clone() }
+    }
+
+    /// Fails before it allocates, if the file does not have so many.
+    pub fn bytes_at(&self, offset: u64, count: usize) -> io::Result<Vec<u8>> {
+        if offset.saturating_add(count as u64) > self.length {
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it is cut short"));
+        }
+        let mut bytes = vec![0; count];
+        self.at(offset).read_exact(&mut bytes).map(|()| bytes)
+    }
+}
+
+impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read_at(buffer, self.offset)?;
-        self.offset += count as u64;
-        if let Some(progress) = &self.progress {
-            progress(self.offset, self.length);
+        if self.cancellation.as_ref().is_some_and(|is_cancelled| is_cancelled()) {
+            return Err(io::Error::other("the reading was interrupted"));
         }
-        Ok(count)
+        self.file.read_at(buffer, self.offset).inspect(|count| self.offset += *count as u64)
     }
 }
 
-pub(super) struct Chunk {
-    pub(super) bytes: Vec<u8>,
-    pub(super) first_line: u64,
-}
-
-impl Chunk {
-    pub(super) fn line_at(&self, offset: usize) -> u64 {
-        self.first_line + count_line_ends(&self.bytes[..offset])
-    }
-
-    pub(super) fn text(&self) -> Result<&str, ReadError> {
-        str::from_utf8(&self.bytes).map_err(|error| ReadError::NotUtf8 { line: self.line_at(error.valid_up_to()) })
+impl io::Seek for Cursor {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        let offset = match to {
+            io::SeekFrom::Start(offset) => Some(offset),
+            io::SeekFrom::End(step) => self.length.checked_add_signed(step),
+            io::SeekFrom::Current(step) => self.offset.checked_add_signed(step),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
     }
 }
 
-/// Says how many bytes of a chunk are whole rows. The flag tells that the file ends with the chunk.
-pub(super) type Cutter = Box<dyn FnMut(&mut Chunk, bool) -> Result<usize, ReadError> + Send>;
+struct Watched(Cursor, Option<Progress>);
 
-pub(super) struct Chunks<R> {
-    text: R,
-    cut: Cutter,
-    /// What has been read and not yet handed out. `None` after the end or an error.
-    rest: Option<Chunk>,
-}
-
-impl<R: Read> Chunks<R> {
-    /// `text` must be at the start of line `first_line`.
-    pub(super) fn new(text: R, first_line: u64, cut: Cutter) -> Self {
-        Self { text, cut, rest: Some(Chunk { bytes: Vec::new(), first_line }) }
+impl Read for Watched {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self(cursor, progress) = self;
+        cursor.read(buffer).inspect(|_| progress.iter().for_each(|progress| progress(cursor.offset, cursor.length)))
     }
-
-    fn fill(&mut self, mut chunk: Chunk) -> Result<Chunk, ReadError> {
-        loop {
-            if chunk.bytes.len() >= ROW_BYTES_MAX {
-                return Err(ReadError::RowTooLong { line: chunk.first_line });
-            }
-            // Doubling keeps the search for the end of a long row linear.
-            let wanted = CHUNK_BYTES.max(chunk.bytes.len()).min(ROW_BYTES_MAX - chunk.bytes.len());
-            chunk.bytes.reserve_exact(wanted);
-            let is_last = self.text.by_ref().take(wanted as u64).read_to_end(&mut chunk.bytes)? < wanted;
-            let end = (self.cut)(&mut chunk, is_last)?;
-            if is_last {
-                return Ok(chunk);
-            }
-            if end > 0 {
-                self.rest = Some(Chunk { first_line: chunk.line_at(end), bytes: chunk.bytes.split_off(end) });
-                return Ok(chunk);
-            }
-        }
-    }
-}
-
-impl<R: Read> Iterator for Chunks<R> {
-    type Item = Result<Chunk, ReadError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.rest.take().map(|rest| self.fill(rest))
-    }
-}
-
-/// A line ends with LF, CR LF or CR.
-pub(super) fn count_line_ends(bytes: &[u8]) -> u64 {
-    let lone_returns = memchr::memchr_iter(b'\r', bytes).filter(|at| bytes.get(at + 1) != Some(&b'\n')).count();
-    (memchr::memchr_iter(b'\n', bytes).count() + lone_returns) as u64
-}
-
-/// The offset after the last line end. A final CR does not count, since its LF may be yet to come.
-pub(super) fn after_last_line_end(bytes: &[u8]) -> Option<usize> {
-    memchr::memrchr2(b'\n', b'\r', bytes.strip_suffix(b"\r").unwrap_or(bytes)).map(|at| at + 1)
 }

@@ -1,44 +1,71 @@
-//! Reading a file as batches of typed columns, on all cores and in bounded memory.
+//! Reading files as batches of typed columns, on all cores and in bounded memory.
 
-mod arrow;
-mod csv;
+mod guard;
 mod input;
-mod json;
-mod layout;
-mod parquet;
+mod names;
 mod pipeline;
+mod rows;
 mod text;
+mod typed;
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray, UInt64Array};
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
 use coppice_types::SqlType;
 
 use self::input::Input;
-use self::parquet::ParquetFile;
-pub use self::parquet::panic_is_handled;
-use self::text::TextFile;
-use crate::{Format, Notice, Place, ReadError, ReadOptions, RowFault};
+pub use self::input::matching_files;
+use self::names::Names;
+pub use self::names::names_match;
+pub use self::pipeline::Parts;
+pub use self::rows::{Places, Rows};
+use self::text::TextFiles;
+use self::typed::TypedFiles;
+use crate::{Format, Notice, Progress, ReadError, ReadOptions};
 
 /// Bounds what a small compressed file, or a stray quote, can make the reader hold.
 pub(crate) const ROW_BYTES_MAX: usize = 128 << 20;
 pub(crate) const COLUMNS_MAX: usize = 4096;
 
-/// An open file whose column names are known.
+/// One or more open files, as one table whose column names are known.
 pub struct Source {
-    file: OpenFile,
-    names: Vec<String>,
-    /// For each column, whether its name is ours.
-    is_unnamed: Vec<bool>,
+    files: Files,
     notices: Vec<Notice>,
-    skips_faulty_rows: bool,
 }
 
-enum OpenFile {
-    Text(TextFile),
-    Parquet(ParquetFile),
+enum Files {
+    Text(Arc<TextFiles>),
+    Typed(Arc<TypedFiles>),
+}
+
+/// What is known of the files whatever their format.
+struct Outline {
+    names: Names,
+    places: Places,
+    options: ReadOptions,
+}
+
+impl Outline {
+    /// The parts of each file in turn. A file is opened when its turn comes, and named in its errors.
+    fn parts_of_files<T: 'static>(
+        &self,
+        count: usize,
+        open: impl Fn(usize) -> Result<Parts<T>, ReadError> + Send + 'static,
+    ) -> Parts<T> {
+        let places = self.places.clone();
+        Box::new((0..count).flat_map(move |file| {
+            let places = places.clone();
+            let parts = open(file).unwrap_or_else(|error| Box::new(std::iter::once(pipeline::failed(error))));
+            parts.map(move |part| {
+                let places = places.clone();
+                Box::new(part.map(move |done| done.map_err(|error| places.blame(file, error)))) as _
+            })
+        }))
+    }
 }
 
 /// A column to read, and what its values must become.
@@ -50,99 +77,146 @@ pub struct Target {
     pub nullable: bool,
 }
 
-/// Consecutive rows of a file.
-pub struct Rows {
-    /// An array for each target.
-    pub columns: Vec<ArrayRef>,
-    /// Each row's number, for `Source::places`.
-    pub origins: UInt64Array,
-    /// One fault for each row that was left out.
-    pub skipped: Vec<RowFault>,
-}
-
-/// Names match whatever their letter case and surrounding spaces.
-pub fn names_match(left: &str, right: &str) -> bool {
-    folded(left) == folded(right)
-}
-
-fn folded(name: &str) -> String {
-    name.trim().to_lowercase()
-}
-
 impl Source {
-    /// Text and Parquet may be compressed, as `.gz` or `.zst`.
-    pub fn open(path: &Path, format: Format, options: ReadOptions) -> Result<Self, ReadError> {
-        Self::new(Input::open(path)?, format, options)
+    /// `path` may be a pattern, as for `matching_files`.
+    pub fn open(path: &Path, options: ReadOptions) -> Result<Self, ReadError> {
+        Self::open_all(&matching_files(path)?, options)
+    }
+
+    /// The files must be of one format. Their columns are matched by name.
+    pub fn open_all(paths: &[PathBuf], options: ReadOptions) -> Result<Self, ReadError> {
+        let names = paths.iter().filter(|_| paths.len() > 1).map(|path| path.to_string_lossy().into());
+        let places = Places { files: names.collect(), noun: "line" };
+        let open =
+            |(file, path): (usize, &PathBuf)| Input::open(path, &options).map_err(|error| places.blame(file, error));
+        Self::new(paths.iter().enumerate().map(open).collect::<Result<_, _>>()?, places, options)
     }
 
     /// Copies the stream to a temporary file, since types come from a pass of their own.
-    pub fn from_stream(stream: impl Read, format: Format, options: ReadOptions) -> Result<Self, ReadError> {
-        Self::new(Input::spool(stream)?, format, options)
+    pub fn from_stream(stream: impl Read, options: ReadOptions) -> Result<Self, ReadError> {
+        Self::new(vec![Input::of_stream(stream, &options)?], Places { files: [].into(), noun: "line" }, options)
     }
 
-    fn new(input: Input, format: Format, options: ReadOptions) -> Result<Self, ReadError> {
-        let (mut notices, skips_faulty_rows) = (Vec::new(), options.skip_faulty_rows);
-        let text = |(file, names)| (OpenFile::Text(file), names);
-        let (file, names) = match format {
-            Format::Delimited(likely) => text(TextFile::delimited(input, likely, options, &mut notices)?),
-            Format::Json | Format::JsonLines => text(TextFile::json(input, format, options)?),
-            Format::Parquet => {
-                let file = ParquetFile::open(input.into_file()?, options)?;
-                let names = file.names();
-                (OpenFile::Parquet(file), names)
+    /// Arrays of any Arrow types, read as those of a file would be.
+    pub fn from_batches(schema: SchemaRef, batches: Vec<RecordBatch>, options: ReadOptions) -> Result<Self, ReadError> {
+        let outline = Outline { names: Names::default(), places: Places { files: [].into(), noun: "row" }, options };
+        Ok(Self { files: Files::Typed(TypedFiles::of_batches(schema, batches, outline)?.into()), notices: Vec::new() })
+    }
+
+    fn new(mut inputs: Vec<(Input, Format)>, mut places: Places, options: ReadOptions) -> Result<Self, ReadError> {
+        let format = inputs.first().ok_or(ReadError::NoMatch)?.1;
+        if let Some(file) = inputs.iter().position(|(_, other)| *other != format) {
+            return Err(places.blame(file, ReadError::MixedFormats));
+        }
+        let count = inputs.len();
+        for (file, (input, _)) in inputs.iter_mut().enumerate() {
+            input.progress = options.progress.clone().map(|whole| share_of_progress(whole, file, count));
+        }
+        if !matches!(format, Format::Delimited(_) | Format::Json | Format::JsonLines) {
+            places.noun = "row";
+        }
+        let (outline, mut notices) = (Outline { names: Names::default(), places, options }, Vec::new());
+        let inputs = inputs.into_iter().map(|(input, _)| input).collect();
+        let files = match format {
+            Format::Parquet | Format::Arrow | Format::ArrowStream | Format::Native => {
+                Files::Typed(TypedFiles::open(inputs, format, outline)?.into())
             }
+            _ => Files::Text(TextFiles::open(inputs, format, outline, &mut notices)?.into()),
         };
-        let is_unnamed = names.iter().map(|name| name.trim().is_empty()).collect();
-        Ok(Self { file, names: column_names(&names)?, is_unnamed, notices, skips_faulty_rows })
+        Ok(Self { files, notices })
+    }
+
+    fn outline(&self) -> &Outline {
+        match &self.files {
+            Files::Text(files) => &files.outline,
+            Files::Typed(files) => &files.outline,
+        }
     }
 
     /// Empty only for a JSON file with no keys.
     pub fn names(&self) -> &[String] {
-        &self.names
+        &self.outline().names.all
     }
 
-    /// What the numbers in `Rows::origins` stand for.
-    pub fn places(&self) -> fn(u64) -> Place {
-        match self.file {
-            OpenFile::Text(_) => Place::Line,
-            OpenFile::Parquet(_) => Place::Row,
+    pub fn places(&self) -> Places {
+        self.outline().places.clone()
+    }
+
+    /// Known for text only once its columns have been inferred.
+    pub fn estimated_rows(&self) -> Option<u64> {
+        match &self.files {
+            Files::Text(files) => files.row_count(),
+            Files::Typed(files) => Some(files.estimated_rows()),
         }
     }
 
     /// The columns of a new table, each with a type that holds all its values without loss.
     pub fn infer_columns(&mut self) -> Result<Vec<Target>, ReadError> {
-        let types = match &self.file {
-            OpenFile::Text(file) => file.infer_types(&self.names, &mut self.notices)?,
-            OpenFile::Parquet(file) => file.infer_types(&self.names, &mut self.notices)?,
+        self.columns(true).map(with_text_for_null)
+    }
+
+    /// As `infer_columns`, but a column with no values has the type of NULL, so that another file's can decide.
+    pub fn infer_open_columns(&mut self) -> Result<Vec<Target>, ReadError> {
+        self.columns(true)
+    }
+
+    /// As `infer_columns`, for a query that may read few of them. A type that we cannot store is refused only when its
+    /// column is read, and the first block of a Native file decides whether its strings are text.
+    pub fn columns_for_query(&mut self) -> Result<Vec<Target>, ReadError> {
+        self.columns(false).map(with_text_for_null)
+    }
+
+    fn columns(&mut self, reads_all: bool) -> Result<Vec<Target>, ReadError> {
+        let types = match &self.files {
+            Files::Text(files) => files.infer_types(&mut self.notices)?,
+            Files::Typed(files) => files.infer_types(reads_all, &mut self.notices)?,
         };
         let mut targets = Vec::new();
         for (column, ty) in types.into_iter().enumerate() {
-            match ty {
-                // What a delimiter at the end of every line leaves.
-                SqlType::Null if self.is_unnamed[column] => {
-                    self.notices.push(Notice::BlankColumn { number: column + 1 })
-                }
-                SqlType::Null => targets.push(Target { column, ty: SqlType::LONGTEXT, nullable: true }),
-                ty => targets.push(Target { column, ty, nullable: true }),
+            // What a delimiter at the end of every line leaves.
+            if ty == SqlType::Null && self.outline().names.is_unnamed[column] {
+                self.notices.push(Notice::BlankColumn { number: column + 1 });
+            } else {
+                targets.push(Target { column, ty, nullable: true });
             }
         }
         if targets.is_empty() { Err(ReadError::Empty) } else { Ok(targets) }
     }
 
-    /// Hands every row to `consume`, in the order of the file and on this thread.
+    /// Every row, for a caller that has threads of its own.
+    pub fn parts(&self, targets: &[Target]) -> Parts<Rows> {
+        let parts = match &self.files {
+            Files::Text(files) => files.rows(targets.into()),
+            Files::Typed(files) => files.rows(targets.into()),
+        };
+        let skips_faulty_rows = self.outline().options.skip_faulty_rows;
+        let checked = move |mut rows: Rows| match skips_faulty_rows || rows.skipped.is_empty() {
+            true => Ok(rows),
+            false => Err(rows.skipped.swap_remove(0).into()),
+        };
+        Box::new(parts.map(move |part| Box::new(part.map(move |rows| rows.and_then(checked))) as _))
+    }
+
+    /// Hands every row to `consume`, in the order of the files and on this thread.
     pub fn read<E: From<ReadError>>(
         &mut self,
         targets: &[Target],
         mut consume: impl FnMut(Rows) -> Result<(), E>,
     ) -> Result<(), E> {
-        let checked = |mut rows: Rows| match self.skips_faulty_rows || rows.skipped.is_empty() {
-            true => consume(rows),
-            false => Err(ReadError::from(rows.skipped.swap_remove(0)).into()),
-        };
-        match &self.file {
-            OpenFile::Text(file) => file.read(&self.names, targets, &mut self.notices, checked),
-            OpenFile::Parquet(file) => file.read(&self.names, targets, checked),
-        }
+        let (mut marked, mut count, mut total) = (BTreeSet::new(), 0, None);
+        pipeline::run(self.parts(targets), |rows| {
+            marked.extend(&rows.remarks.marked);
+            count += rows.remarks.empty_row_count;
+            if !rows.is_empty() {
+                total = rows.remarks.ends_with_total.then(|| rows.origins().value(rows.len() - 1));
+            }
+            consume(rows)
+        })?;
+        let columns: Vec<_> = marked.into_iter().map(|column: usize| self.names()[column].clone()).collect();
+        let total = total.map(|origin| Notice::TotalRow { place: self.places().at(origin) });
+        self.notices.extend((!columns.is_empty()).then_some(Notice::MissingMarkers { columns }));
+        self.notices.extend((count > 0).then_some(Notice::SkippedEmptyRows { count }).into_iter().chain(total));
+        Ok(())
     }
 
     /// The notices since the last call.
@@ -151,48 +225,14 @@ impl Source {
     }
 }
 
-fn column_names(written: &[String]) -> Result<Vec<String>, ReadError> {
-    if written.len() > COLUMNS_MAX {
-        return Err(ReadError::TooManyColumns);
-    }
-    let mut taken = HashSet::new();
-    if let Some(name) = written.iter().find(|name| !name.trim().is_empty() && !taken.insert(folded(name))) {
-        return Err(ReadError::RepeatedName(name.trim().to_owned()));
-    }
-    let generated = |position: usize| {
-        let mut name = format!("column_{}", position + 1);
-        while taken.contains(&name) {
-            name.push('_');
-        }
-        name
-    };
-    let named = |(position, name): (usize, &String)| match name.trim() {
-        "" => generated(position),
-        name => name.to_owned(),
-    };
-    Ok(written.iter().enumerate().map(named).collect())
+fn with_text_for_null(mut targets: Vec<Target>) -> Vec<Target> {
+    targets.iter_mut().filter(|target| target.ty == SqlType::Null).for_each(|target| target.ty = SqlType::LONGTEXT);
+    targets
 }
 
-impl Rows {
-    pub fn len(&self) -> usize {
-        self.origins.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.origins.is_empty()
-    }
-
-    fn without_faulty(mut columns: Vec<ArrayRef>, mut origins: Vec<u64>, mut skipped: Vec<RowFault>) -> Self {
-        if !skipped.is_empty() {
-            skipped.sort_by_key(|fault| fault.place.number());
-            skipped.dedup_by_key(|fault| fault.place);
-            let is_sound = |origin: &u64| skipped.binary_search_by_key(origin, |fault| fault.place.number()).is_err();
-            let sound: BooleanArray = origins.iter().map(is_sound).collect::<Vec<_>>().into();
-            for column in &mut columns {
-                *column = arrow_select::filter::filter(column, &sound).expect("a column has a value for each row");
-            }
-            origins.retain(is_sound);
-        }
-        Self { columns, origins: origins.into(), skipped }
-    }
+fn share_of_progress(whole: Progress, file: usize, file_count: usize) -> Progress {
+    const STEPS: u64 = 1000;
+    Arc::new(move |done, total| {
+        whole(file as u64 * STEPS + done.min(total).saturating_mul(STEPS) / total.max(1), file_count as u64 * STEPS)
+    })
 }

@@ -1,16 +1,20 @@
 //! Cells to values of a given type. Unlike INSERT, it never rounds.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
 use arrow_array::builder::StringViewBuilder;
+use arrow_array::types::*;
+use arrow_array::{ArrayRef, PrimitiveArray};
+use arrow_buffer::BooleanBufferBuilder;
+use arrow_schema::DataType;
 use coppice_types::temporal::{self, MICROS_PER_DAY};
 use coppice_types::{ColumnBuilder, ConvertError, Decimal, Misfit, SqlType, Value, convert};
 
-use super::date::{DayOrder, Moment};
+use super::date::{DayOrder, Moment, plain_date, plain_datetime};
 use super::number::{Numeral, Short};
-use super::{CellKind, Rules, Spelling};
-use crate::{Cause, DecimalMark, Place, RowFault, Target};
+use super::{CellKind, Column, Rules, Spelling};
+use crate::{Cause, DecimalMark, Places, RowFault, Target};
 
 pub(crate) struct Converter<'a> {
     ty: &'a SqlType,
@@ -19,6 +23,7 @@ pub(crate) struct Converter<'a> {
     /// Asked only about a value that could be read in two ways, since the answer may cost a pass over the file.
     spelling: &'a dyn Fn() -> Spelling,
     had_markers: bool,
+    misfits: Vec<(usize, Cause)>,
 }
 
 pub(crate) struct Converted {
@@ -29,69 +34,143 @@ pub(crate) struct Converted {
 }
 
 impl Converted {
-    pub(crate) fn faults(&self, column: &str, place: impl Fn(usize) -> Place) -> impl Iterator<Item = RowFault> {
-        let fault = move |(row, cause): &(usize, Cause)| RowFault {
-            place: place(*row),
-            column: Some(column.to_owned()),
-            cause: cause.clone(),
-        };
-        self.misfits.iter().map(fault)
+    /// Each comes with the `origin` of its row.
+    pub(crate) fn faults(
+        &self,
+        column: &str,
+        places: &Places,
+        origin: impl Fn(usize) -> u64,
+    ) -> impl Iterator<Item = (u64, RowFault)> {
+        self.misfits.iter().map(move |(row, cause)| {
+            let fault =
+                RowFault { place: places.at(origin(*row)), column: Some(column.to_owned()), cause: cause.clone() };
+            (origin(*row), fault)
+        })
     }
 }
 
 impl<'a> Converter<'a> {
     pub(crate) fn new(target: &'a Target, rules: &'a Rules, spelling: &'a dyn Fn() -> Spelling) -> Self {
-        Self { ty: &target.ty, nullable: target.nullable, rules, spelling, had_markers: false }
+        Self { ty: &target.ty, nullable: target.nullable, rules, spelling, had_markers: false, misfits: Vec::new() }
     }
 
-    pub(crate) fn column<'t>(mut self, cells: impl ExactSizeIterator<Item = (&'t str, CellKind)>) -> Converted {
-        let mut misfits = Vec::new();
-        let array = match self.ty {
-            SqlType::Char(length) | SqlType::VarChar(length) => self.text_column(cells, *length as usize, &mut misfits),
-            SqlType::Text(size) => self.text_column(cells, size.max_bytes(), &mut misfits),
+    /// Plain values that fit take a quick way. Every other cell takes the whole of the rules.
+    pub(crate) fn column(mut self, cells: Column<'_>) -> Converted {
+        let are_plain = !self.rules.is_overridden && self.rules.decimal_mark != Some(DecimalMark::Comma);
+        let array = match *self.ty {
+            SqlType::Char(length) | SqlType::VarChar(length) => self.texts(cells, length as usize),
+            SqlType::Text(size) => self.texts(cells, size.max_bytes()),
+            SqlType::Boolean | SqlType::Int { .. } if are_plain => self.integers(cells),
+            SqlType::Decimal { precision, scale } if are_plain => {
+                let limit = 10_i128.pow(precision.min(Decimal::DIGITS_MAX).into());
+                let factors: Vec<_> = (0..=scale.into()).rev().map(|digits| 10_i64.checked_pow(digits)).collect();
+                self.exact::<Decimal128Type>(cells, |text| {
+                    let short = Short::read(text).filter(|short| !short.could_be_grouped())?;
+                    let factor = (*factors.get(usize::from(short.scale))?)?;
+                    Some(i128::from(short.unscaled) * i128::from(factor)).filter(|unscaled| unscaled.abs() < limit)
+                })
+            }
+            SqlType::Double if are_plain => {
+                let quick = |text: &[u8]| match Short::read(text) {
+                    Some(short) if short.could_be_grouped() => None,
+                    _ => str::from_utf8(text).ok()?.parse().ok().filter(|number: &f64| number.is_finite()),
+                };
+                let double = |value: &Value| if let Value::Double(number) = value { Some(*number) } else { None };
+                self.primitives::<Float64Type>(cells, quick, double)
+            }
+            SqlType::Date if are_plain => self.exact::<Date32Type>(cells, plain_date),
+            SqlType::DateTime(_) | SqlType::Timestamp(_) if are_plain => {
+                self.exact::<TimestampMicrosecondType>(cells, plain_datetime)
+            }
             _ => {
-                let mut builder = ColumnBuilder::new(self.ty, cells.len());
-                let shortcut = Shortcut::new(self.ty, self.rules);
-                for (row, (text, kind)) in cells.enumerate() {
-                    match shortcut.value(text, self.ty).filter(|_| kind != CellKind::Null) {
-                        Some(value) => builder.push(&value),
-                        None => builder.push(&self.value_or_null(row, text, kind, &mut misfits)),
-                    }
-                }
+                let mut builder = ColumnBuilder::new(self.ty, cells.row_count);
+                (0..cells.row_count).for_each(|row| builder.push(&self.value_or_null(cells, row)));
                 builder.finish()
             }
         };
-        Converted { array, misfits, had_markers: self.had_markers }
+        Converted { array, misfits: self.misfits, had_markers: self.had_markers }
     }
 
-    fn text_column<'t>(
+    fn integers(&mut self, cells: Column<'_>) -> ArrayRef {
+        fn within<N: TryFrom<i64>>(range: &RangeInclusive<i128>) -> impl Fn(&[u8]) -> Option<N> {
+            |text| {
+                let short =
+                    Short::read(text).filter(|short| short.scale == 0 && range.contains(&short.unscaled.into()));
+                short?.unscaled.try_into().ok()
+            }
+        }
+        let range = &self.ty.integer_range().expect("the type is an integer");
+        match self.ty.arrow() {
+            DataType::Int8 => self.exact::<Int8Type>(cells, within(range)),
+            DataType::Int16 => self.exact::<Int16Type>(cells, within(range)),
+            DataType::Int32 => self.exact::<Int32Type>(cells, within(range)),
+            DataType::UInt8 => self.exact::<UInt8Type>(cells, within(range)),
+            DataType::UInt16 => self.exact::<UInt16Type>(cells, within(range)),
+            DataType::UInt32 => self.exact::<UInt32Type>(cells, within(range)),
+            DataType::UInt64 => self.exact::<UInt64Type>(cells, within(range)),
+            _ => self.exact::<Int64Type>(cells, within(range)),
+        }
+    }
+
+    /// For a type that is stored as an integer.
+    fn exact<T: ArrowPrimitiveType<Native: TryFrom<i128>>>(
         &mut self,
-        cells: impl ExactSizeIterator<Item = (&'t str, CellKind)>,
-        bytes_max: usize,
-        misfits: &mut Vec<(usize, Cause)>,
+        cells: Column<'_>,
+        quick: impl Fn(&[u8]) -> Option<T::Native>,
     ) -> ArrayRef {
+        self.primitives::<T>(cells, quick, |value| value.stored_integer()?.try_into().ok())
+    }
+
+    /// `stored` gives `None` for NULL.
+    fn primitives<T: ArrowPrimitiveType>(
+        &mut self,
+        cells: Column<'_>,
+        quick: impl Fn(&[u8]) -> Option<T::Native>,
+        stored: impl Fn(&Value) -> Option<T::Native>,
+    ) -> ArrayRef {
+        let (mut valid, mut has_nulls) = (BooleanBufferBuilder::new(cells.row_count), false);
+        valid.append_n(cells.row_count, true);
+        let value = |row| {
+            let value = match cells.bytes(row) {
+                None if self.nullable => None,
+                text => text.and_then(&quick).or_else(|| stored(&self.value_or_null(cells, row))),
+            };
+            value.unwrap_or_else(|| {
+                valid.set_bit(row, false);
+                has_nulls = true;
+                T::Native::default()
+            })
+        };
+        let values: Vec<_> = (0..cells.row_count).map(value).collect();
+        let nulls = has_nulls.then(|| valid.finish().into());
+        Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.ty.arrow()))
+    }
+
+    fn texts(&mut self, cells: Column<'_>, bytes_max: usize) -> ArrayRef {
         // Blocks of one size leave little unused at the end, in arrays that may be held for long.
-        let mut builder = StringViewBuilder::with_capacity(cells.len()).with_fixed_block_size(32 << 10);
+        let mut builder = StringViewBuilder::with_capacity(cells.row_count).with_fixed_block_size(16 << 10);
         let trims = matches!(self.ty, SqlType::Char(_));
-        for (row, (text, kind)) in cells.enumerate() {
-            if !matches!(kind, CellKind::Null | CellKind::Bytes)
+        for row in 0..cells.row_count {
+            let text = cells.text(row);
+            if !matches!(cells.kind(row), CellKind::Null | CellKind::Bytes)
                 && text.len() <= bytes_max
                 && !(trims && text.ends_with(' '))
             {
                 builder.append_value(text);
             } else {
-                builder.append_option(self.value_or_null(row, text, kind, misfits).as_str());
+                builder.append_option(self.value_or_null(cells, row).as_str());
             }
         }
         Arc::new(builder.finish())
     }
 
-    fn value_or_null(&mut self, row: usize, text: &str, kind: CellKind, misfits: &mut Vec<(usize, Cause)>) -> Value {
+    #[inline(never)]
+    fn value_or_null(&mut self, cells: Column<'_>, row: usize) -> Value {
         let value = self
-            .value(text, kind)
+            .value(cells.text(row), cells.kind(row))
             .and_then(|value| if value.is_null() && !self.nullable { Err(Cause::Null) } else { Ok(value) });
         value.unwrap_or_else(|cause| {
-            misfits.push((row, cause));
+            self.misfits.push((row, cause));
             Value::Null
         })
     }
@@ -195,46 +274,5 @@ impl<'a> Converter<'a> {
     fn inexact(&self, text: &str) -> Cause {
         let ConvertError { value, ty, .. } = ConvertError::new(Misfit::OutOfRange, &text.into(), self.ty);
         Cause::Inexact { value, ty }
-    }
-}
-
-/// The quick way for plain numbers that fit. Every other cell takes the whole of the rules.
-enum Shortcut {
-    None,
-    Integer { min: i64, max: i64 },
-    Decimal { precision: u8, scale: u8 },
-    Double,
-}
-
-impl Shortcut {
-    fn new(ty: &SqlType, rules: &Rules) -> Self {
-        match (ty, ty.integer_range()) {
-            _ if rules.decimal_mark == Some(DecimalMark::Comma) || !rules.null_words.is_empty() => Self::None,
-            (SqlType::Boolean | SqlType::Int { .. }, Some(range)) => {
-                Self::Integer { min: *range.start() as i64, max: i64::try_from(*range.end()).unwrap_or(i64::MAX) }
-            }
-            (SqlType::Decimal { precision, scale }, _) => Self::Decimal { precision: *precision, scale: *scale },
-            (SqlType::Double, _) => Self::Double,
-            _ => Self::None,
-        }
-    }
-
-    #[inline]
-    fn value(&self, text: &str, ty: &SqlType) -> Option<Value> {
-        let short = || Short::read(text).filter(|short| !short.could_be_grouped());
-        match *self {
-            Self::None => None,
-            Self::Integer { min, max } => {
-                let number = text.parse::<i64>().ok().filter(|number| (min..=max).contains(number))?;
-                Value::from_stored_integer(number.into(), ty)
-            }
-            Self::Decimal { precision, scale } => {
-                let short = short().filter(|short| short.scale <= scale)?;
-                let decimal = Decimal::new(short.unscaled.into(), short.scale).rescale(scale)?;
-                decimal.fits(precision).then_some(Value::Decimal(decimal))
-            }
-            Self::Double if Short::read(text).is_some_and(Short::could_be_grouped) => None,
-            Self::Double => text.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Double),
-        }
     }
 }

@@ -53,6 +53,30 @@ impl Moment {
     }
 }
 
+/// The quick way for `2024-12-25`: its days since 1970.
+#[inline]
+pub(super) fn plain_date(text: &[u8]) -> Option<i32> {
+    let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text else { return None };
+    let [century, year, month, day] = digit_pairs([y0, y1, y2, y3, m0, m1, d0, d1])?;
+    days_from_civil((100 * century + year) as i32, month, day)
+}
+
+/// The quick way for `2024-12-25 13:05:00`, with a space or a `T`: its microseconds since 1970.
+#[inline]
+pub(super) fn plain_datetime(text: &[u8]) -> Option<i64> {
+    let (date, &[b' ' | b'T', h0, h1, b':', m0, m1, b':', s0, s1]) = text.split_at_checked(10)? else { return None };
+    let [hour, minute, second, _] = digit_pairs([h0, h1, m0, m1, s0, s1, b'0', b'0'])?;
+    let seconds = (hour < 24 && minute < 60 && second < 60).then_some(hour * 3600 + minute * 60 + second)?;
+    Some(i64::from(plain_date(date)?) * MICROS_PER_DAY + i64::from(seconds) * MICROS_PER_SECOND)
+}
+
+#[inline]
+fn digit_pairs(text: [u8; 8]) -> Option<[u32; 4]> {
+    let digits = text.map(|byte| byte.wrapping_sub(b'0'));
+    let pair = |at: usize| 10 * u32::from(digits[2 * at]) + u32::from(digits[2 * at + 1]);
+    digits.iter().fold(true, |all, digit| all & (*digit <= 9)).then(|| std::array::from_fn(pair))
+}
+
 #[inline]
 fn year_first(text: &str) -> Option<Moment> {
     let mut cursor = Cursor(text.as_bytes());

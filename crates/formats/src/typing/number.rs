@@ -14,8 +14,8 @@ pub(super) struct Short {
 
 impl Short {
     #[inline]
-    pub(super) fn read(text: &str) -> Option<Self> {
-        let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    pub(super) fn read(text: &[u8]) -> Option<Self> {
+        let digits = text.strip_prefix(b"-").unwrap_or(text);
         if !(1..=18).contains(&digits.len()) {
             return None;
         }
@@ -34,6 +34,12 @@ impl Short {
             whole_digits: whole_digits as u8,
             scale: point.map_or(0, |point| digits.len() - point - 1) as u8,
         })
+    }
+
+    /// Whether it has one reading, which every type of number that is wide enough holds.
+    #[inline]
+    pub(super) fn is_beyond_doubt(self) -> bool {
+        self.whole_digits + self.scale <= 15 && !self.could_be_grouped()
     }
 
     /// Whether its point could also stand between thousands, as in `1.099`.

@@ -2,10 +2,10 @@
 
 use coppice_types::{Decimal, SqlType};
 
-use super::date::{DayOrder, Moment};
+use super::date::{DayOrder, Moment, plain_date, plain_datetime};
 use super::number::{Numeral, Short};
-use super::{CellKind, Rules, Spelling};
-use crate::{DecimalMark, Notice};
+use super::{CellKind, Column, Rules, Spelling};
+use crate::{DecimalMark, Notice, Places};
 
 const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 const ORDERS: [DayOrder; 2] = [DayOrder::DayFirst, DayOrder::MonthFirst];
@@ -73,7 +73,7 @@ pub(crate) struct Profile {
     /// The numbers and dates that were looked at, and the other values.
     typed_count: u64,
     word_count: u64,
-    /// The first of the other values, and its line.
+    /// The first of the other values, and its origin.
     first_word: Option<(String, u64)>,
 }
 
@@ -86,52 +86,69 @@ impl Profile {
         Self::default()
     }
 
-    pub(crate) fn observe<'a>(
-        &mut self,
-        cells: impl Iterator<Item = (&'a str, CellKind)>,
-        lines: &[u64],
-        rules: &Rules,
-    ) {
-        for ((text, kind), line) in cells.zip(lines).filter(|((_, kind), _)| *kind != CellKind::Null) {
-            self.facts.add_if(Facts::NOT_TRUTH, kind != CellKind::Truth);
-            self.facts.add_if(Facts::DOCUMENT, kind == CellKind::Document);
-            self.facts.add_if(Facts::STRING, kind == CellKind::String);
-            if self.stops_at_text && (self.word_count >= WORDS_MAX || self.facts.has(Facts::STRING)) {
-                continue;
+    pub(crate) fn observe(&mut self, cells: Column<'_>, origins: &[u64], rules: &Rules) {
+        let kinds = (0..cells.row_count).fold(0_u8, |kinds, row| kinds | 1 << cells.kind(row) as u8);
+        let has = |kind: CellKind| kinds & 1 << kind as u8 != 0;
+        self.facts.add_if(Facts::NOT_TRUTH, kinds & !(1 << CellKind::Null as u8 | 1 << CellKind::Truth as u8) != 0);
+        self.facts.add_if(Facts::DOCUMENT, has(CellKind::Document));
+        self.facts.add_if(Facts::STRING, has(CellKind::String));
+        let mut row = 0;
+        while !(self.stops_at_text && (self.word_count >= WORDS_MAX || self.facts.has(Facts::STRING))) {
+            if !rules.is_overridden {
+                row = self.observe_plain(cells, row);
             }
-            let text = text.trim_ascii();
-            match Short::read(text) {
-                Some(short)
-                    if short.whole_digits + short.scale <= 15
-                        && !rules.is_overridden()
-                        && !short.could_be_grouped() =>
-                {
-                    self.observe_short(short);
-                }
-                _ if rules.is_missing_marker(text) => continue,
-                _ if self.observe_date(text, rules) => self.facts.0 |= Facts::NOT_NUMBER,
-                _ if self.observe_number(text, kind) => {}
-                _ => {
-                    self.word_count += 1;
-                    self.first_word.get_or_insert_with(|| (text.chars().take(SHOWN_CHARACTERS).collect(), *line));
-                    continue;
-                }
+            let Some(origin) = origins.get(row) else { break };
+            if cells.kind(row) != CellKind::Null {
+                self.observe_any(cells.text(row).trim_ascii(), cells.kind(row), *origin, rules);
             }
-            self.typed_count += 1;
+            row += 1;
         }
     }
 
-    #[inline]
-    fn observe_short(&mut self, short: Short) {
-        self.facts.0 |= Facts::NOT_DATE;
+    /// Takes the values from `row` on that are plainly numbers or dates. Gives the row of the first other.
+    fn observe_plain(&mut self, cells: Column<'_>, mut row: usize) -> usize {
+        let (mut facts, mut whole_digits, mut scale, mut lowest) = (0, 0, 0, 0);
+        while row < cells.row_count {
+            if let Some(text) = cells.bytes(row) {
+                if plain_date(text).is_some() {
+                    facts |= Facts::NOT_NUMBER | Facts::WITHOUT_OFFSET;
+                } else if plain_datetime(text).is_some() {
+                    facts |= Facts::NOT_NUMBER | Facts::WITHOUT_OFFSET | Facts::CLOCK;
+                } else if let Some(short) = Short::read(text).filter(|short| short.is_beyond_doubt()) {
+                    facts |= Facts::NOT_DATE;
+                    (whole_digits, scale) = (whole_digits.max(short.whole_digits), scale.max(short.scale));
+                    lowest = lowest.min(short.unscaled);
+                } else {
+                    break;
+                }
+                self.typed_count += 1;
+            }
+            row += 1;
+        }
+        self.facts.0 |= facts;
         for numbers in &mut self.numbers {
-            numbers.whole_digits = numbers.whole_digits.max(short.whole_digits.into());
-            numbers.facts.add_if(Facts::NEGATIVE, short.unscaled < 0);
+            numbers.whole_digits = numbers.whole_digits.max(whole_digits.into());
+            numbers.facts.add_if(Facts::NEGATIVE, lowest < 0);
         }
         let [point, comma] = &mut self.numbers;
-        point.scale = point.scale.max(short.scale.into());
-        point.facts.add_if(Facts::MEASUREMENT, short.scale > 0);
-        comma.facts.add_if(Facts::OTHER_MARK, short.scale > 0);
+        point.scale = point.scale.max(scale.into());
+        point.facts.add_if(Facts::MEASUREMENT, scale > 0);
+        comma.facts.add_if(Facts::OTHER_MARK, scale > 0);
+        row
+    }
+
+    fn observe_any(&mut self, text: &str, kind: CellKind, origin: u64, rules: &Rules) {
+        if rules.is_missing_marker(text) {
+            return;
+        }
+        if self.observe_date(text, rules) {
+            self.facts.0 |= Facts::NOT_NUMBER;
+        } else if !self.observe_number(text, kind) {
+            self.word_count += 1;
+            self.first_word.get_or_insert_with(|| (text.chars().take(SHOWN_CHARACTERS).collect(), origin));
+            return;
+        }
+        self.typed_count += 1;
     }
 
     /// Whether the value is a number.
@@ -215,7 +232,7 @@ impl Profile {
         Spelling { decimal_mark: rules.decimal_mark.or(decimal_mark), day_order }
     }
 
-    pub(crate) fn infer_type(&self, name: &str, rules: &Rules, notices: &mut Vec<Notice>) -> SqlType {
+    pub(crate) fn infer_type(&self, name: &str, rules: &Rules, places: &Places, notices: &mut Vec<Notice>) -> SqlType {
         let (facts, spelling) = (self.facts, self.spelling(rules));
         let (column, example) = (name.to_owned(), self.doubtful.clone());
         if facts.has(Facts::DOCUMENT) {
@@ -238,11 +255,21 @@ impl Profile {
                 return if facts.has(Facts::CLOCK) { SqlType::DateTime(self.fraction_digits) } else { SqlType::Date };
             }
             notices.extend(example.map(|example| Notice::AmbiguousDates { column, example }));
-        } else if self.word_count < self.typed_count.min(WORDS_MAX) {
-            notices.extend(self.first_word.clone().map(|(example, line)| Notice::StrayText { column, example, line }));
+        } else if let Some((example, origin)) = self.first_word.clone() {
+            if self.word_count < self.typed_count.min(WORDS_MAX) {
+                notices.push(Notice::StrayText { column, example, place: places.at(origin) });
+            } else if has_unit(&example) {
+                notices.push(Notice::Units { column, example });
+            }
         }
         SqlType::LONGTEXT
     }
+}
+
+/// Whether it is a number with a currency or percent sign.
+fn has_unit(text: &str) -> bool {
+    let bare = text.replace(['$', '€', '£', '¥', '₹', '%'], "");
+    bare.len() < text.len() && MARKS.iter().any(|mark| Numeral::read(bare.trim(), *mark).is_some())
 }
 
 impl Numbers {

@@ -7,6 +7,7 @@ use super::{TextEncoder, write_hex};
 pub(super) struct CsvEncoder {
     pub(super) delimiter: u8,
     pub(super) columns: Vec<(String, SqlType)>,
+    pub(super) is_spreadsheet_safe: bool,
 }
 
 impl TextEncoder for CsvEncoder {
@@ -23,6 +24,13 @@ impl TextEncoder for CsvEncoder {
             match value {
                 Value::Null => continue,
                 Value::Bytes(bytes) => write_hex(bytes, out),
+                Value::Text(text) if self.is_spreadsheet_safe => {
+                    out.extend(could_be_formula(text).then_some(b'\''));
+                    out.extend_from_slice(text.as_bytes());
+                    // A spreadsheet may split at another delimiter than ours.
+                    quote(start, out);
+                    continue;
+                }
                 _ => write_text(value, ty, out),
             }
             let needs_quotes = |byte: &u8| [self.delimiter, b'"', b'\n', b'\r'].contains(byte);
@@ -36,6 +44,10 @@ impl TextEncoder for CsvEncoder {
     fn footer(&self) -> &'static [u8] {
         b""
     }
+}
+
+fn could_be_formula(text: &str) -> bool {
+    text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }
 
 /// Puts the end of `out` in quotes.

@@ -8,12 +8,13 @@ pub(super) struct JsonEncoder {
     /// Each column's key with its colon, and its type.
     columns: Vec<(String, SqlType)>,
     is_document: bool,
+    omits_nulls: bool,
 }
 
 impl JsonEncoder {
-    pub(super) fn new(columns: Vec<(String, SqlType)>, is_document: bool) -> Self {
+    pub(super) fn new(columns: Vec<(String, SqlType)>, is_document: bool, omits_nulls: bool) -> Self {
         let columns = columns.into_iter().map(|(name, ty)| (format!("{}:", serde_json::Value::from(name)), ty));
-        Self { columns: columns.collect(), is_document }
+        Self { columns: columns.collect(), is_document, omits_nulls }
     }
 }
 
@@ -26,8 +27,7 @@ impl TextEncoder for JsonEncoder {
 
     fn row(&self, row: &[Value], is_first: bool, out: &mut Vec<u8>) {
         out.extend_from_slice(if self.is_document && !is_first { b",{" } else { b"{" });
-        // Dolt's document leaves NULLs out.
-        let members = row.iter().zip(&self.columns).filter(|(value, _)| !(self.is_document && value.is_null()));
+        let members = row.iter().zip(&self.columns).filter(|(value, _)| !(self.omits_nulls && value.is_null()));
         for (position, (value, (key, ty))) in members.enumerate() {
             if position > 0 {
                 out.push(b',');
@@ -68,7 +68,7 @@ pub struct JsonObjects(JsonEncoder);
 
 impl JsonObjects {
     pub fn new(columns: impl IntoIterator<Item = (String, SqlType)>) -> Self {
-        Self(JsonEncoder::new(columns.into_iter().collect(), true))
+        Self(JsonEncoder::new(columns.into_iter().collect(), true, true))
     }
 
     pub fn write(&self, row: &[Value], out: &mut Vec<u8>) {

@@ -1,8 +1,6 @@
 //! Delimiters, quotes, line ends, titles and encodings.
 
-use std::io::Write;
-
-use coppice_formats::{Format, ReadOptions, Source};
+use coppice_formats::{Format, ReadOptions};
 use coppice_types::Value;
 use rand::prelude::*;
 
@@ -97,14 +95,65 @@ fn quoted_line_breaks_survive_the_split_into_chunks() {
 }
 
 #[test]
-fn compressed_files_are_read_by_their_extension() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(b"a,b\n1,x\n").unwrap();
-    for (name, bytes) in [("t.csv.gz", gzip.finish()), ("t.CSV.zst", zstd::encode_all(&b"a,b\n1,x\n"[..], 1))] {
-        let path = folder.path().join(name);
-        std::fs::write(&path, bytes.unwrap()).unwrap();
-        let mut source = Source::open(&path, Format::of_input(&path).unwrap(), ReadOptions::default()).unwrap();
-        assert_eq!(source.infer_columns().unwrap()[0].ty.to_string(), "bigint");
+fn a_doubtful_header_gets_a_notice() {
+    let cases = [
+        ("Values,\ncode,name\nA,Ash\n", "code|name", "took line 2 as the header, and skipped the title above it"),
+        (
+            "Place,Size\ncity,people\nOslo,7\nBern,1\n",
+            "Place|Size",
+            "took line 2 as a row, though it looks like a second header",
+        ),
+        ("1,Ash\n2,Elm\n", "1|Ash", "took line 1 as the header, though it looks like a row"),
+        ("city,people\nOslo,7\nTotal,7\n", "city|people", "took line 3 as a row, though it looks like a total"),
+        ("price\n$3.50\n$4\n", "price", "column 'price' stays text: '$3.50' has a unit"),
+    ];
+    for (file, names, notice) in cases {
+        let loaded = csv(file).unwrap();
+        assert_eq!((loaded.names.join("|").as_str(), loaded.notices[0].as_str()), (names, notice));
+    }
+    for file in ["name,\nAsh,1\nElm,2\n", "city,2023,2024\nOslo,NA,7\nBern,1,2\n", "city,people\nOslo,\nBern,1\n"] {
+        let notices = csv(file).unwrap().notices;
+        assert!(notices.iter().all(|notice| !notice.contains("header")), "{notices:?}");
+    }
+}
+
+#[test]
+fn a_file_with_no_header_has_the_expected_names_in_order() {
+    let options = ReadOptions { has_no_header: true, expected_names: vec!["id".into()], ..ReadOptions::default() };
+    let loaded = load("\n1,Ash\n2,Elm\n", Format::CSV, options, &[]).unwrap();
+    assert_eq!((loaded.names.join("|"), loaded.lines().join(" ")), ("id|column_2".into(), "1|Ash 2|Elm".into()));
+    assert_eq!((loaded.origins, loaded.notices), (vec![2, 3], vec![]));
+}
+
+#[test]
+fn fields_are_those_that_the_library_alone_would_find() {
+    let mut random = StdRng::seed_from_u64(3);
+    let fields = [
+        "x",
+        "a\"b",
+        "\"\"",
+        "\"q\"",
+        "\"a,b\"",
+        "\"\"\"\"",
+        "\"a\r\nb\"",
+        "\"a\"\",\"",
+        " \"é\"",
+        &"long ".repeat(30),
+    ];
+    for _ in 0..200 {
+        let end = ["\n", "\r\n", "\r"].choose(&mut random).unwrap();
+        let rows: Vec<_> = (0..8).map(|_| [(); 3].map(|()| *fields.choose(&mut random).unwrap()).join(",")).collect();
+        let body = rows.join(end) + if random.random() { end } else { "" };
+        let (mut parser, mut rest, mut field, mut expected) =
+            (csv_core::Reader::new(), body.as_bytes(), [0; 200], Vec::new());
+        let mut length = 0;
+        while expected.len() < 24 {
+            let (result, read, written) = parser.read_field(rest, &mut field[length..]);
+            (rest, length) = (&rest[read..], length + written);
+            if matches!(result, csv_core::ReadFieldResult::Field { .. }) {
+                expected.push(Value::from(str::from_utf8(&field[..std::mem::take(&mut length)]).unwrap()));
+            }
+        }
+        assert_eq!(csv(format!("a,b,c{end}{body}")).unwrap().rows.concat(), expected, "{body:?}");
     }
 }

@@ -1,10 +1,14 @@
 //! Files in, typed rows out, and back again.
 
+mod arrow;
 mod delimited;
+mod files;
 mod json;
 mod parquet;
 mod round_trip;
+mod samples;
 mod typing;
+mod xlsx;
 
 use coppice_formats::{Format, ReadError, ReadOptions, Source, Target};
 use coppice_types::{SqlType, Value, value_at};
@@ -32,8 +36,12 @@ impl Loaded {
 
 /// Reads a file into `types`, or into inferred ones if none are given.
 fn load(bytes: impl AsRef<[u8]>, format: Format, options: ReadOptions, types: &[SqlType]) -> Result<Loaded, String> {
+    load_from(Source::from_stream(bytes.as_ref(), ReadOptions { file_type: Some(format.into()), ..options }), types)
+}
+
+fn load_from(source: Result<Source, ReadError>, types: &[SqlType]) -> Result<Loaded, String> {
     let attempt = || {
-        let mut source = Source::from_stream(bytes.as_ref(), format, options)?;
+        let mut source = source?;
         let target = |(column, ty): (usize, &SqlType)| Target { column, ty: ty.clone(), nullable: true };
         let targets =
             if types.is_empty() { source.infer_columns()? } else { types.iter().enumerate().map(target).collect() };
@@ -47,7 +55,7 @@ fn load(bytes: impl AsRef<[u8]>, format: Format, options: ReadOptions, types: &[
             loaded
                 .rows
                 .extend((0..rows.len()).map(|row| rows.columns.iter().map(|column| value_at(column, row)).collect()));
-            loaded.origins.extend(rows.origins.values());
+            loaded.origins.extend(rows.origins().values());
             loaded.skipped.extend(rows.skipped.iter().map(ToString::to_string));
             Ok::<_, ReadError>(())
         })?;

@@ -1,19 +1,21 @@
 //! Reads stored tables, virtual tables and shared rows.
 
 use std::future::ready;
+use std::iter::{once, once_with};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use coppice_dialect::bind::TableData;
+use coppice_dialect::bind::{TableData, VirtualTable};
 use coppice_dialect::plan::{Field, IdSet, Node, Plan, SortKey, Source};
 use coppice_expr::Expr;
 use coppice_table::{Batch, Scan, Table};
 use coppice_types::SqlType;
 use datafusion::error::Result;
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
+use parking_lot::Mutex;
 
 use super::carried;
 use super::conditions::scan_filters;
@@ -73,6 +75,11 @@ fn partitions_for(rows: u64) -> usize {
     (rows / ROWS_PER_PARTITION_MIN).clamp(1, *CORES as u64) as usize
 }
 
+fn in_order_on_all_cores(parts: impl Stream<Item = Batches> + Send + 'static, schema: SchemaRef) -> Batches {
+    let started = parts.map(move |part| ready(spawned(yielding(schema.clone(), part), BATCHES_AHEAD)));
+    started.buffered(*CORES).flatten().boxed()
+}
+
 fn read_by(conditions: &[Expr]) -> IdSet {
     conditions.iter().flat_map(Expr::columns).collect()
 }
@@ -93,10 +100,7 @@ impl Lowering {
                     let hints = conditions.iter().filter(|condition| !condition.is_volatile());
                     let hints: Vec<_> =
                         hints.map(|hint| hint.map_columns(|id| positions[position_of(id, &ids)])).collect();
-                    let table = table.clone();
-                    self.leaf(slot, "", columns, 1, move |columns| {
-                        columns.stream(table.read(&columns.positions, &hints))
-                    })
+                    self.computed(slot, table.clone(), columns, hints, wanted.is_ordered)
                 }
             },
         };
@@ -232,17 +236,31 @@ impl Lowering {
                 let schema = columns.schema.clone();
                 let parts = stream::iter(parts)
                     .map(move |part| columns.read_part(&scan, if is_reversed { count - 1 - part } else { part }));
-                if is_ordered && count > 1 {
-                    parts
-                        .map(move |part| ready(spawned(yielding(schema.clone(), part), BATCHES_AHEAD)))
-                        .buffered(*CORES)
-                        .flatten()
-                        .boxed()
-                } else {
-                    parts.flatten().boxed()
-                }
+                if is_ordered && count > 1 { in_order_on_all_cores(parts, schema) } else { parts.flatten().boxed() }
             });
         self.filter(input, &left, &wanted.columns)
+    }
+
+    fn computed(
+        &self,
+        slot: usize,
+        table: Arc<dyn VirtualTable>,
+        columns: Columns,
+        hints: Vec<Expr>,
+        is_ordered: bool,
+    ) -> Lowered {
+        let threads = partitions_for(table.estimated_rows().unwrap_or(0));
+        let positions = columns.positions.clone();
+        let open = move || {
+            table.read_parts(&positions, &hints).unwrap_or_else(|error| Box::new(once(Box::new(once(Err(error))) as _)))
+        };
+        let parts = Arc::new(Mutex::new(once_with(open).flatten()));
+        self.leaf(slot, "", columns, if is_ordered { 1 } else { threads }, move |columns| {
+            let (parts, columns, schema) = (parts.clone(), columns.clone(), columns.schema.clone());
+            let parts = stream::iter(std::iter::from_fn(move || parts.lock().next()));
+            let parts = parts.map(move |part| columns.stream(Ok(part)));
+            if is_ordered && threads > 1 { in_order_on_all_cores(parts, schema) } else { parts.flatten().boxed() }
+        })
     }
 
     fn shared_rows(&self, index: usize, columns: Columns, is_ordered: bool) -> Lowered {

@@ -1,8 +1,9 @@
-//! LOAD DATA and SELECT ... INTO OUTFILE.
+//! LOAD DATA, SELECT ... INTO OUTFILE, and files in FROM.
 //!
 //! Invariant: a client's SQL reaches a server's file only through `permitted_path`.
 
 mod fields;
+mod in_place;
 mod load;
 
 use std::fs::File;
@@ -83,14 +84,12 @@ impl Session {
         };
         // Repositories and accounts are not for SQL to read or plant, even if their folder is allowed.
         let is_ours = |path: &PathBuf| path.iter().any(|part| part.as_encoded_bytes().starts_with(b".coppice"));
-        resolved.filter(|path| folders.iter().any(|folder| path.starts_with(folder)) && !is_ours(path)).ok_or_else(
-            || {
-                Error::new(
-                    1290,
-                    "HY000",
-                    format!("'{written}' is not in a folder that the server's --allow-files option names"),
-                )
-            },
-        )
+        resolved
+            .filter(|path| folders.iter().any(|folder| path.starts_with(folder)) && !is_ours(path))
+            .ok_or_else(|| not_allowed(written))
     }
+}
+
+fn not_allowed(path: &str) -> Error {
+    Error::new(1290, "HY000", format!("'{path}' is not in a folder that the server's --allow-files option names"))
 }

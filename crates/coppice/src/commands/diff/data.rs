@@ -1,8 +1,8 @@
-//! A diff for programs to read: SQL, JSON, CSV or Parquet.
+//! A diff for programs to read: SQL, JSON, or one table in any format.
 
 use std::io::{BufWriter, Write};
 
-use coppice_formats::{Format, JsonObjects, Writer};
+use coppice_formats::JsonObjects;
 use coppice_repo::TableDelta;
 use coppice_types::{quote_identifier, value_at};
 use serde_json::json;
@@ -10,21 +10,25 @@ use serde_json::json;
 use super::rows::DiffRows;
 use super::{Options, Style, ViewDelta};
 use crate::error::{CliError, Result};
+use crate::output::Destination;
 
 pub(super) fn write(deltas: &[TableDelta], views: &[ViewDelta], options: &Options) -> Result {
     let out = &mut BufWriter::new(std::io::stdout());
+    check_flags(options)?;
+    match options.result_format {
+        Style::Json => write_json(deltas, views, options, out)?,
+        _ => write_sql(deltas, views, options, out)?,
+    }
+    Ok(out.flush()?)
+}
+
+fn check_flags(options: &Options) -> Result {
     let style = options.result_format;
     if (options.stat && style != Style::Json) || options.skinny || (style == Style::Sql && options.condition.is_some())
     {
         return Err(CliError::new("this format does not go with --stat, --skinny or --where").hint("Use `-r tabular`."));
     }
-    match style {
-        Style::Json => write_json(deltas, views, options, out)?,
-        Style::Csv => write_flat(Format::CSV, deltas, options, out)?,
-        Style::Parquet => write_flat(Format::Parquet, deltas, options, out)?,
-        Style::Sql | Style::Tabular => write_sql(deltas, views, options, out)?,
-    }
-    Ok(out.flush()?)
+    Ok(())
 }
 
 fn write_sql(deltas: &[TableDelta], views: &[ViewDelta], options: &Options, out: &mut dyn Write) -> Result {
@@ -48,19 +52,27 @@ fn write_sql(deltas: &[TableDelta], views: &[ViewDelta], options: &Options, out:
     Ok(())
 }
 
-fn write_flat(format: Format, deltas: &[TableDelta], options: &Options, out: &mut dyn Write) -> Result {
-    let delta = match deltas {
-        [] => return Ok(()),
-        [delta] => delta,
-        [first, ..] => {
+/// `unchanged` gives the columns if nothing differs.
+pub(super) fn write_flat(
+    deltas: &[TableDelta],
+    unchanged: Option<&TableDelta>,
+    destination: &Destination,
+    options: &Options,
+) -> Result {
+    check_flags(options)?;
+    let delta = match (deltas, unchanged) {
+        ([], _) if !destination.is_file() => return Ok(()),
+        ([], None) => return destination.write(vec![DiffRows::kind_column().into()], |_| Ok(())),
+        ([delta], _) | ([], Some(delta)) => delta,
+        ([first, ..], _) => {
             let hint = format!("Name one, as in `coppice diff ... -- {}`.", first.name());
             return Err(CliError::new("several tables differ, and this format holds one").hint(hint));
         }
     };
     let rows = DiffRows::new(delta, options)?;
-    let mut writer = Writer::new(format, rows.flat_columns(), out)?;
-    rows.for_each(|batch| Ok(writer.write_batch(&rows.flatten(batch), batch.row_count())?))?;
-    Ok(writer.finish().map(drop)?)
+    destination.write(rows.flat_columns().into_iter().map(Into::into).collect(), |writer| {
+        rows.for_each(|batch| Ok(writer.write_batch(&rows.flatten(batch), batch.row_count())?))
+    })
 }
 
 fn write_json(deltas: &[TableDelta], views: &[ViewDelta], options: &Options, out: &mut dyn Write) -> Result {

@@ -1,16 +1,18 @@
 //! `coppice diff` and `coppice show`: which revisions and tables are meant.
 
 mod data;
+mod files;
 mod rows;
 mod tabular;
 
 use std::io::Write;
 
+use coppice_formats::Format;
 use coppice_repo::{Error, Range, Revision, Snapshot, TableDelta};
 
 use crate::context::Context;
 use crate::error::{CliError, Result};
-use crate::output::{Decorations, Out, write_commit};
+use crate::output::{Decorations, Out, OutputArgs, write_commit};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Style {
@@ -18,19 +20,40 @@ enum Style {
     Sql,
     Json,
     Csv,
+    Tsv,
+    Jsonl,
     Parquet,
+    Arrow,
+    Xlsx,
+    Native,
+}
+
+impl Style {
+    /// If it shows the diff as one table.
+    fn flat_format(self) -> Option<Format> {
+        Some(match self {
+            Self::Tabular | Self::Sql | Self::Json => return None,
+            Self::Csv => Format::CSV,
+            Self::Tsv => Format::Delimited(b'\t'),
+            Self::Jsonl => Format::JsonLines,
+            Self::Parquet => Format::Parquet,
+            Self::Arrow => Format::Arrow,
+            Self::Xlsx => Format::Xlsx,
+            Self::Native => Format::Native,
+        })
+    }
 }
 
 #[derive(clap::Args)]
 struct Options {
     /// Count the changed rows and cells
-    #[arg(long, conflicts_with_all = ["summary", "name_only"])]
+    #[arg(long, conflicts_with_all = ["summary", "name_only", "output"])]
     stat: bool,
     /// List the changed tables, and how they changed
-    #[arg(long, conflicts_with = "name_only")]
+    #[arg(long, conflicts_with_all = ["name_only", "output"])]
     summary: bool,
     /// List the changed tables' names
-    #[arg(long)]
+    #[arg(long, conflicts_with = "output")]
     name_only: bool,
     /// Only changes to schemas
     #[arg(short, long)]
@@ -47,9 +70,11 @@ struct Options {
     /// At most this many rows of each table
     #[arg(long)]
     limit: Option<usize>,
-    /// csv and parquet hold one table
+    /// All but tabular, sql and json hold one table
     #[arg(short, long, value_enum, default_value = "tabular", value_name = "FORMAT")]
     result_format: Style,
+    #[command(flatten)]
+    output: OutputArgs,
 }
 
 impl Options {
@@ -78,11 +103,13 @@ pub struct Args {
     /// Exit with 1 if anything differs
     #[arg(long)]
     exit_code: bool,
-    /// Up to two revisions or a range [default: STAGED WORKING], then tables
+    /// Up to two revisions or a range [default: STAGED WORKING], then tables; or else two files
     #[arg(value_name = "REVISION")]
     words: Vec<String>,
     #[arg(last = true, value_name = "TABLE")]
     tables: Vec<String>,
+    #[command(flatten, next_help_heading = "Comparing two files")]
+    files: files::FileArgs,
 }
 
 #[derive(clap::Args)]
@@ -94,7 +121,11 @@ pub struct ShowArgs {
 }
 
 pub fn run(mut args: Args, out: &mut Out) -> Result {
-    let (mut from, mut to) = take_revisions(&Context::open()?.snapshot()?, &mut args)?;
+    let compared = args.files.load(&mut args.words)?;
+    let (mut from, mut to) = match &compared {
+        Some(files) => files.revisions.clone(),
+        None => take_revisions(&Context::open()?.snapshot()?, &mut args)?,
+    };
     if args.reverse {
         std::mem::swap(&mut from, &mut to);
     }
@@ -105,7 +136,7 @@ pub fn run(mut args: Args, out: &mut Out) -> Result {
 pub fn show(args: ShowArgs, out: &mut Out) -> Result {
     let snapshot = Context::open()?.snapshot()?;
     let commit = snapshot.commit_at(&args.revision)?;
-    if args.options.result_format == Style::Tabular {
+    if args.options.result_format == Style::Tabular && args.options.output.output.is_none() {
         write_commit(out, &commit, &Decorations::of(&snapshot)?)?;
     }
     let parent = commit.parent(0)?.map_or(Ok(Revision::empty()), Revision::of)?;
@@ -160,13 +191,19 @@ fn write_diff(from: &Revision, to: &Revision, tables: &[String], options: &Optio
     let views = names.into_iter().map(|name| (name, [from.root.view(name), to.root.view(name)]));
     let views: Vec<ViewDelta> =
         views.filter(|(name, [from, to])| from != to && is_wanted(name) && options.shows_schema()).collect();
-    match options.result_format {
+    match (options.result_format, options.output.destination(options.result_format.flat_format())?) {
         _ if options.name_only => {
             let mut names = deltas.iter().map(TableDelta::name).chain(views.iter().map(|(name, _)| *name));
             names.try_for_each(|name| writeln!(out, "{}", crate::output::visible(name)))?;
         }
         _ if options.summary => tabular::write_summary(&deltas, out)?,
-        Style::Tabular => tabular::write(&deltas, &views, options, out)?,
+        (_, Some(destination)) => {
+            // With no difference, the columns are still those of the table that was meant.
+            let known: Vec<_> = to.root.table_names().filter(|name| is_wanted(name)).collect();
+            let unchanged = if let [name] = known[..] { Some(TableDelta::of_table(from, to, name)?) } else { None };
+            data::write_flat(&deltas, unchanged.as_ref(), &destination, options)?;
+        }
+        (Style::Tabular, None) => tabular::write(&deltas, &views, options, out)?,
         _ => data::write(&deltas, &views, options)?,
     }
     Ok(!(deltas.is_empty() && views.is_empty()))

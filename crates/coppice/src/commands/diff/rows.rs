@@ -44,13 +44,17 @@ impl<'a> DiffRows<'a> {
         Ok(())
     }
 
+    pub fn kind_column() -> (String, SqlType) {
+        ("diff_type".to_owned(), SqlType::LONGTEXT)
+    }
+
     /// The diff as one table: `diff_type`, then `from_` and `to_` columns.
     pub fn flat_columns(&self) -> Vec<(String, SqlType)> {
         let sides = ["from", "to"].into_iter().zip(&self.schemas);
         let columns = sides.flat_map(|(side, schema)| {
             schema.columns.iter().map(move |column| (format!("{side}_{}", column.name), column.ty.clone()))
         });
-        [("diff_type".to_owned(), SqlType::LONGTEXT)].into_iter().chain(columns).collect()
+        [Self::kind_column()].into_iter().chain(columns).collect()
     }
 
     pub fn flatten(&self, batch: &DiffBatch) -> Vec<ArrayRef> {

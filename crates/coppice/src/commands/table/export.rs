@@ -1,71 +1,60 @@
 //! `coppice table export`
 
-use std::fs::{File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::PathBuf;
 
-use coppice_formats::{Format, Writer};
-use coppice_table::Table;
+use coppice_formats::{FileType, Format, OutputColumn, parse_delimiter};
+use coppice_table::Column;
 use indicatif::ProgressBar;
 
-use super::{FileArgs, progress_bar};
+use super::progress_bar;
 use crate::context::Context;
-use crate::error::{CliError, Result};
+use crate::error::Result;
+use crate::output::{Destination, ExportArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
+    table: String,
+    /// [default: standard output]
+    file: Option<PathBuf>,
     /// Overwrite the file if it exists
     #[arg(short, long)]
     force: bool,
+    /// The table as it is in this branch, tag or commit
+    #[arg(long, value_name = "REVISION", default_value = "WORKING")]
+    as_of: String,
+    /// csv, tsv, psv, json, jsonl, parquet, arrow, arrows, xlsx or native, alone or with .gz, .zst or .lz4
+    /// [default: by the file's name, or else csv]
+    #[arg(long, value_name = "TYPE")]
+    file_type: Option<FileType>,
+    /// The character between fields, or `tab`
+    #[arg(long, value_name = "CHARACTER", value_parser = parse_delimiter)]
+    delim: Option<u8>,
     #[command(flatten)]
-    file: FileArgs,
+    export: ExportArgs,
 }
 
-pub fn run(Args { force, file }: Args) -> Result {
-    let table = Context::open()?.snapshot()?.working_root()?.existing_table(&file.table)?;
-    let named = file.file_type.or_else(|| file.path().and_then(Format::of_path));
-    let format = match (named, file.delim, file.path().filter(|path| path.extension().is_some())) {
-        (None | Some(Format::Delimited(_)), Some(delimiter), _) => Format::Delimited(delimiter),
-        (Some(format), ..) => format,
-        (None, _, None) => Format::CSV,
-        (None, _, Some(path)) => {
-            return Err(CliError::new(format_args!("no format has the extension of {}", path.display()))
-                .hint("Name one with `--file-type`."));
-        }
-    };
-    let Some(path) = file.path() else { return write(&table, format, io::stdout().lock(), &ProgressBar::hidden()) };
-    if path.exists() && !force {
-        return Err(CliError::new(format_args!("{} already exists", path.display())).hint("Overwrite it with `-f`."));
+pub fn run(args: Args) -> Result {
+    let table = Context::open()?.snapshot()?.revision(&args.as_of)?.root.existing_table(&args.table)?;
+    let (path, delimited) = (args.file.as_deref(), args.delim.map(Format::Delimited));
+    let file_type = args.file_type.or(path.and_then(FileType::of_path)).or(delimited.map(Into::into));
+    let mut destination = Destination::new(path, file_type, args.force, &args.export)?;
+    if let (Format::Delimited(_), Some(delimited)) = (destination.file_type.format, delimited) {
+        destination.file_type.format = delimited;
     }
-    write_whole(path, |out| write(&table, format, out, &progress_bar("Exporting")))
-}
-
-fn write(table: &Table, format: Format, out: impl Write, progress: &ProgressBar) -> Result {
-    let columns = &table.schema().columns;
-    let mut writer = Writer::new(format, columns.iter().map(|column| (column.name.clone(), column.ty.clone())), out)?;
+    destination.options.keeps_nulls = true;
+    let (columns, progress) = (
+        &table.schema().columns,
+        if destination.is_file() { progress_bar("Exporting") } else { ProgressBar::hidden() },
+    );
     progress.set_length(table.estimated_rows()?);
-    for batch in table.sorted_batches(&(0..columns.len()).collect::<Vec<_>>())? {
-        let batch = batch?;
-        writer.write_batch(&batch.columns, batch.row_count)?;
-        progress.inc(batch.row_count as u64);
-    }
-    Ok(writer.finish().map(drop)?)
-}
-
-/// A failure leaves no half of a file, and the old one unharmed.
-fn write_whole(path: &Path, write: impl FnOnce(&File) -> Result) -> Result {
-    let failed = |error: io::Error| CliError::new(format_args!("{}: {error}", path.display()));
-    let existing = path.metadata().ok();
-    if existing.as_ref().is_some_and(|found| !found.is_file()) {
-        return write(&File::create(path).map_err(failed)?);
-    }
-    let target = path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(failed)?;
-    let permissions = existing.map_or(Permissions::from_mode(0o666), |found| found.permissions());
-    let draft = tempfile::Builder::new()
-        .permissions(permissions)
-        .tempfile_in(target.parent().unwrap_or(&target))
-        .map_err(failed)?;
-    write(draft.as_file())?;
-    draft.persist(target).map(drop).map_err(|failure| failed(failure.error))
+    let heading =
+        |column: &Column| OutputColumn { name: column.name.clone(), ty: column.ty.clone(), nullable: column.nullable };
+    destination.write(columns.iter().map(heading).collect(), |writer| {
+        for batch in table.sorted_batches(&(0..columns.len()).collect::<Vec<_>>())? {
+            let batch = batch?;
+            writer.write_batch(&batch.columns, batch.row_count)?;
+            progress.inc(batch.row_count as u64);
+        }
+        Ok(())
+    })
 }

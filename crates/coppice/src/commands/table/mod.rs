@@ -3,10 +3,7 @@
 mod export;
 mod import;
 
-use std::path::{Path, PathBuf};
-
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use coppice_formats::Format;
+pub(super) use import::{refusal, warn};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::error::Result;
@@ -24,38 +21,6 @@ pub fn run(command: Command, out: &mut Out) -> Result {
     match command {
         Command::Import(args) => import::run(args, out),
         Command::Export(args) => export::run(args),
-    }
-}
-
-#[derive(clap::Args)]
-struct FileArgs {
-    table: String,
-    /// [default: standard input or output]
-    file: Option<PathBuf>,
-    /// The file's format [default: its extension, or else csv]
-    #[arg(long, value_name = "TYPE", value_parser = format_parser())]
-    file_type: Option<Format>,
-    /// The character between fields, or `tab`
-    #[arg(long, value_name = "CHARACTER", value_parser = parse_delimiter)]
-    delim: Option<u8>,
-}
-
-impl FileArgs {
-    /// `None` for standard input or output.
-    fn path(&self) -> Option<&Path> {
-        self.file.as_deref().filter(|path| *path != Path::new("-"))
-    }
-}
-
-fn format_parser() -> impl TypedValueParser<Value = Format> {
-    PossibleValuesParser::new(Format::names()).try_map(|name| Format::named(&name).ok_or("unknown format"))
-}
-
-fn parse_delimiter(word: &str) -> Result<u8, &'static str> {
-    match word.as_bytes() {
-        b"tab" | br"\t" => Ok(b'\t'),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
-        _ => Err("expected one ASCII character, other than a quote or a line end"),
     }
 }
 

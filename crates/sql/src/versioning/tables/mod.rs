@@ -60,6 +60,9 @@ impl Session {
 
     /// `name` is in lower case.
     pub(crate) fn table_function(&mut self, name: &str, args: &[Value]) -> crate::Result<SharedTable> {
+        if name == "read_file" {
+            return self.read_file(args);
+        }
         let function = match unprefixed(name).unwrap_or_default() {
             "log" => commits::log_of,
             "reflog" => refs::reflog,

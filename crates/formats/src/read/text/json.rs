@@ -8,16 +8,44 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::input::{Chunk, Cutter, after_last_line_end, count_line_ends};
-use super::text::TextFormat;
+use super::chunks::{Chunk, Chunks, Cutter, after_last_line_end, count_line_ends, sample};
+use super::{TextFile, TextFormat};
+use crate::read::input::Input;
+use crate::read::{COLUMNS_MAX, pipeline};
 use crate::typing::{Cell, CellKind, Cells};
-use crate::{Cause, Format, Place, ReadError, RowFault};
+use crate::{Cause, Format, Place, ReadError, ReadOptions, RowFault};
 
-pub(super) struct Json {
+#[derive(Clone)]
+struct Json {
     /// Whether the rows are in one array, and not one to a line.
     is_document: bool,
     /// The column of each key.
-    pub(super) columns: HashMap<String, usize>,
+    columns: HashMap<String, usize>,
+}
+
+/// Finds every key in the file, which takes a pass.
+pub(super) fn open(input: Input, format: Format, options: &ReadOptions) -> Result<TextFile, ReadError> {
+    let mut json = Json::new(&sample(input.text(options.encoding)?, 0, 0)?.0.bytes, format);
+    let (mut names, layout) = (Vec::new(), json.clone());
+    let parts = Chunks::new(input.text(options.encoding)?, 1, json.cutter()).map(move |chunk| {
+        let layout = layout.clone();
+        pipeline::part(move || layout.keys(&chunk?))
+    });
+    pipeline::run(Box::new(parts), |(keys, fault)| {
+        for key in keys {
+            json.columns.entry(key).or_insert_with_key(|key| {
+                names.push(key.clone());
+                names.len() - 1
+            });
+        }
+        match fault {
+            Some(fault) if !options.skip_faulty_rows => Err(fault.into()),
+            _ if names.len() > COLUMNS_MAX => Err(ReadError::TooManyColumns),
+            _ => Ok(()),
+        }
+    })?;
+    let format = Box::new(json);
+    Ok(TextFile { input, encoding: options.encoding, format, start: (0, 1), names, has_semicolons: false })
 }
 
 impl TextFormat for Json {
@@ -37,7 +65,7 @@ impl TextFormat for Json {
                 Ok(()) => cells.lines.push(line),
                 Err(problem) => {
                     cells.cells.truncate(row_start);
-                    cells.faults.push(RowFault { place: Place::Line(line), column: None, cause: Cause::Json(problem) });
+                    cells.faults.push(RowFault { place: Place::line(line), column: None, cause: Cause::Json(problem) });
                 }
             }
         }
@@ -47,14 +75,14 @@ impl TextFormat for Json {
 
 impl Json {
     /// Both layouts are found under both names, so `start` decides. Only a row with a `rows` key could be either.
-    pub(super) fn new(start: &[u8], named: Format) -> Self {
+    fn new(start: &[u8], named: Format) -> Self {
         let tokens: Vec<u8> = start.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(16).collect();
         let is_document = tokens.starts_with(b"[") || (named == Format::Json && tokens.starts_with(b"{\"rows\":["));
         Self { is_document, columns: HashMap::default() }
     }
 
     /// The keys of a chunk in order of appearance, and the first row that is no object.
-    pub(super) fn keys(&self, chunk: &Chunk) -> Result<(Vec<String>, Option<RowFault>), ReadError> {
+    fn keys(&self, chunk: &Chunk) -> Result<(Vec<String>, Option<RowFault>), ReadError> {
         let (mut keys, mut seen, mut first_fault) = (Vec::new(), foldhash::HashSet::default(), None);
         for (line, record) in self.records(chunk)? {
             match members(record) {
@@ -64,7 +92,7 @@ impl Json {
                 }
                 Err(problem) => {
                     first_fault.get_or_insert(RowFault {
-                        place: Place::Line(line),
+                        place: Place::line(line),
                         column: None,
                         cause: Cause::Json(problem),
                     });
@@ -99,7 +127,7 @@ impl Json {
         cells.cells.resize(row_start + self.columns.len(), Cell::NULL);
         for (Text(key), value) in members {
             let column = self.columns.get(key.as_ref()).ok_or("the file changed while it was being read")?;
-            if cells.cells[row_start + column].kind != CellKind::Null {
+            if cells.cells[row_start + column].kind() != CellKind::Null {
                 return Err(format!("the key '{key}' is repeated"));
             }
             let value = value.get();
@@ -143,7 +171,10 @@ fn members(record: &str) -> Result<Vec<Member<'_>>, String> {
 /// Without serde's position, which counts from the start of the row.
 fn describe(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    format!("not a valid JSON row: {}", message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem))
+    match message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem) {
+        "expected value" => "not a valid JSON row: expected a value; JSON has no NaN, Infinity or comments".to_owned(),
+        problem => format!("not a valid JSON row: {problem}"),
+    }
 }
 
 /// The length of the value that `bytes` starts with.
@@ -208,6 +239,9 @@ impl Frame {
                         return Err(refusal(chunk.line_at(start) + error.line() as u64 - 1, &describe(&error)));
                     }
                 },
+                (Expected::Row, Some(b']')) => {
+                    return Err(refusal(chunk.line_at(start), "a comma follows the last row"));
+                }
                 _ => {
                     let problem = "expected one array of objects, alone or as {\"rows\": [...]}";
                     return Err(refusal(chunk.line_at(start), problem));

@@ -13,9 +13,8 @@ use arrow_schema::{ArrowError, DataType, TimeUnit};
 use coppice_types::temporal::{self, MICROS_PER_DAY, TIME_MICROS_MAX};
 use coppice_types::{ConvertError, Decimal, IntSize, Misfit, SqlType, Value, value_at, write_text};
 
-use super::Target;
 use crate::typing::{CellKind, Cells, Converted, Converter, Rules, Spelling};
-use crate::{Cause, ReadOptions};
+use crate::{Cause, ReadError, ReadOptions, Target};
 
 /// The SQL type for an Arrow type, if there is one.
 pub(super) fn sql_type(data_type: &DataType) -> Option<SqlType> {
@@ -44,7 +43,8 @@ pub(super) fn sql_type(data_type: &DataType) -> Option<SqlType> {
         Date32 | Date64 => SqlType::Date,
         Time32(unit) | Time64(unit) | Duration(unit) => SqlType::Time(digits(unit)),
         Timestamp(unit, _) => SqlType::DateTime(digits(unit)),
-        Null | Utf8 | LargeUtf8 | Utf8View => SqlType::LONGTEXT,
+        Null => SqlType::Null,
+        Utf8 | LargeUtf8 | Utf8View => SqlType::LONGTEXT,
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => SqlType::LONGBLOB,
         Dictionary(_, values) => sql_type(values)?,
         _ => return None,
@@ -52,7 +52,7 @@ pub(super) fn sql_type(data_type: &DataType) -> Option<SqlType> {
 }
 
 /// A column in its own SQL type.
-pub(super) struct Native {
+pub(super) struct OwnColumn {
     ty: SqlType,
     array: ArrayRef,
     /// For times, the nanoseconds that each has beyond its microseconds. Empty if the unit has none.
@@ -61,11 +61,17 @@ pub(super) struct Native {
     misfits: Vec<(usize, Cause)>,
 }
 
-impl Native {
-    /// `ty` is the `sql_type` of the array.
-    pub(super) fn new(found: &ArrayRef, ty: SqlType) -> Result<Self, ArrowError> {
+impl OwnColumn {
+    /// The array's type must have a `sql_type`.
+    pub(super) fn new(found: &ArrayRef) -> Result<Self, ReadError> {
+        let ty = sql_type(found.data_type()).expect("columns of other types are refused before they are read");
+        Self::of_type(found, ty).map_err(unconvertible)
+    }
+
+    fn of_type(found: &ArrayRef, ty: SqlType) -> Result<Self, ArrowError> {
         let mut nanoseconds = Vec::new();
         let array = match found.data_type() {
+            DataType::Dictionary(_, values) if !ty.is_text() => return Self::of_type(&cast(found, values)?, ty),
             DataType::Time32(unit)
             | DataType::Time64(unit)
             | DataType::Duration(unit)
@@ -103,16 +109,38 @@ impl Native {
         Ok(Self { ty, array, nanoseconds, misfits })
     }
 
-    pub(super) fn has_nanoseconds(&self) -> bool {
+    fn has_nanoseconds(&self) -> bool {
         self.nanoseconds.iter().any(|nanoseconds| *nanoseconds != 0)
     }
 
-    pub(super) fn convert(self, target: &Target) -> Result<Converted, ArrowError> {
-        let mut converted = match self.cast_exactly(target)? {
+    pub(super) fn needed_type(&self) -> SqlType {
+        if self.has_nanoseconds() { SqlType::LONGTEXT } else { self.ty.clone() }
+    }
+
+    /// The first row whose strings together are longer than `bytes_max`, and the column with the longest of them.
+    pub(super) fn first_row_beyond(columns: &[Self], bytes_max: usize) -> Option<(usize, usize)> {
+        if columns.iter().map(|column| column.array.get_buffer_memory_size()).sum::<usize>() <= bytes_max {
+            return None;
+        }
+        let views: Vec<_> = columns.iter().map(Self::views).collect();
+        let lengths =
+            |row: usize| views.iter().map(move |views| views.get(row).map_or(0, |view| *view as u32 as usize));
+        let row = (0..columns[0].array.len()).find(|row| lengths(*row).sum::<usize>() > bytes_max)?;
+        lengths(row).enumerate().max_by_key(|(_, length)| *length).map(|(column, _)| (row, column))
+    }
+
+    /// None, unless it holds strings.
+    fn views(&self) -> &[u128] {
+        let texts = self.array.as_string_view_opt().map(|texts| &texts.views()[..]);
+        texts.or(self.array.as_binary_view_opt().map(|bytes| &bytes.views()[..])).unwrap_or_default()
+    }
+
+    pub(super) fn convert(self, target: &Target) -> Result<Converted, ReadError> {
+        let mut converted = match self.cast_exactly(target).map_err(unconvertible)? {
             Some(array) => Converted { array, misfits: Vec::new(), had_markers: false },
             None => {
                 let (cells, rules) = (self.to_cells(target), Rules::new(&ReadOptions::default(), false));
-                Converter::new(target, &rules, &|| Spelling::PLAIN).column(cells.column(0))
+                Converter::new(target, &rules, &|| Spelling::PLAIN).column(cells.column(Some(0)))
             }
         };
         converted.misfits.splice(..0, self.misfits);
@@ -121,13 +149,16 @@ impl Native {
 
     /// The whole array at once, where the types show that no value changes.
     fn cast_exactly(&self, Target { ty, nullable, .. }: &Target) -> Result<Option<ArrayRef>, ArrowError> {
-        if (!nullable && self.array.null_count() > 0) || self.has_nanoseconds() {
+        if (!nullable && self.array.logical_null_count() > 0) || self.has_nanoseconds() {
             return Ok(None);
         }
         if matches!((&self.ty, ty), (SqlType::Text(_), SqlType::VarChar(_) | SqlType::Text(_))) {
             return Ok(coppice_types::convert_array(&self.array, &self.ty, ty).ok());
         }
-        if self.ty.widens_to(ty) && self.ty != SqlType::Date || self.ty == *ty {
+        if self.ty.is_text() && *ty == SqlType::LONGBLOB
+            || self.ty.widens_to(ty) && self.ty != SqlType::Date
+            || self.ty == *ty
+        {
             return cast(&self.array, &ty.arrow()).map(Some);
         }
         Ok(None)
@@ -149,13 +180,22 @@ impl Native {
                 Value::Bytes(bytes) if is_hex(bytes) => {
                     cells.store(&format!("0x{}", hex::encode(bytes)), CellKind::Bytes)
                 }
+                // Text in a typed file is never hex digits that stand for bytes.
+                Value::Text(_) if target.ty.is_binary() => {
+                    cells.store(&format!("0x{}", hex::encode(&text)), CellKind::Bytes)
+                }
                 Value::Text(_) => cells.store(&String::from_utf8_lossy(&text), CellKind::Quoted),
                 _ => cells.store(&String::from_utf8_lossy(&text), CellKind::Exact),
             };
             cells.cells.push(cell);
+            cells.lines.push(row as u64);
         }
         cells
     }
+}
+
+fn unconvertible(error: ArrowError) -> ReadError {
+    std::io::Error::other(error).into()
 }
 
 /// The numbers that stand for dates or times.
