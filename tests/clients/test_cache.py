@@ -2,6 +2,7 @@
 
 import random
 import re
+import ssl
 import subprocess
 import threading
 import time
@@ -11,7 +12,7 @@ from http.client import HTTPConnection, HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from servers import BINARY, HOST, TIMEOUT_SECONDS
+from servers import BINARY, HOST, TIMEOUT_SECONDS, output_of, program
 
 NOISE = random.Random(0).randbytes(3 << 20)
 LENGTHS = [700, 9000, 70_000, 400_000, 1_500_000]
@@ -44,19 +45,29 @@ class Origin(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def origin():
+@contextmanager
+def serving_origin(tls=None):
     with ThreadingHTTPServer((HOST, 0), Origin) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield f"http://{HOST}:{server.server_port}"
-        server.shutdown()
+        try:
+            yield f"{'https' if tls else 'http'}://{HOST}:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def origin():
+    with serving_origin() as url:
+        yield url
 
 
 @contextmanager
-def edge(origin, folder, size="64MiB"):
+def edge(origin, folder, size="64MiB", launcher=()):
     flags = ["--origin", origin, "--listen", f"{HOST}:0", "--metrics", f"{HOST}:0", "--dir", folder, "--size", size]
-    with subprocess.Popen([BINARY, "cache", "serve", *flags], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*launcher, BINARY, "cache", "serve", *flags], stderr=subprocess.PIPE, text=True) as process:
         try:
             process.address, process.metrics = (process.stderr.readline().split()[-1] for _ in range(2))
             yield process
@@ -113,6 +124,28 @@ def test_what_a_client_has_received_survives_kill_9(origin, tmp_path):
         with edge(origin, tmp_path) as running:
             assert [get(running.address, f"/{n}") for n in range(5)] == [(expects_hit, content(n)) for n in range(5)]
             running.kill()
+
+
+def test_a_full_disk_costs_hits_and_no_response(origin, tmp_path):
+    small_disk = ["sh", "-c", 'trap "" XFSZ; ulimit -f 200; exec "$@"', "sh"]
+    with edge(origin, tmp_path, launcher=small_disk) as running:
+        assert all(get(running.address, f"/{number}")[1] == content(number) for number in [*range(5)] * 2)
+        assert re.search(rb"\ncoppice_cache_write_errors_total [1-9]", get(running.metrics, "/metrics")[1])
+
+
+def test_an_https_origin_must_be_trusted(tmp_path):
+    for name in ("origin", "stranger"):
+        request = f"req -x509 -newkey ed25519 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        extensions = f"-addext subjectAltName=IP:{HOST} -addext basicConstraints=critical,CA:FALSE"
+        output_of(program("openssl"), *request.split(), *extensions.split(), folder=tmp_path)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "origin.pem", tmp_path / "origin.key")
+    with serving_origin(tls) as origin:
+        for trusted, expected in [("origin", content(2)), ("stranger", b"the origin cannot be reached")]:
+            with edge(
+                origin, tmp_path / trusted, launcher=["env", f"SSL_CERT_FILE={tmp_path / trusted}.pem"]
+            ) as running:
+                assert get(running.address, "/2")[1].startswith(expected)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
