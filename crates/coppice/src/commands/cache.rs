@@ -42,6 +42,9 @@ pub struct ServeArgs {
     /// Serve Prometheus metrics at /metrics on this other host and port
     #[arg(long, value_name = "ADDRESS")]
     metrics: Option<String>,
+    /// How many threads serve clients [default: one fewer than the cores, and at least one]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
 }
 
 #[derive(clap::Args)]
@@ -83,9 +86,15 @@ pub fn run(command: Command, out: &mut Out) -> Result {
     }
 }
 
-fn serve(ServeArgs { origin, listen, dir, size, metrics }: ServeArgs) -> Result {
+fn serve(ServeArgs { origin, listen, dir, size, metrics, threads }: ServeArgs) -> Result {
     service::log_warnings();
-    let runtime = tokio::runtime::Builder::new_multi_thread().max_blocking_threads(WRITERS_MAX).enable_all().build()?;
+    // One core is left to the writers and to the kernel, which does most of a hit's work.
+    let spare_cores = std::thread::available_parallelism()?.get() - 1;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads.map_or(spare_cores.max(1), usize::from))
+        .max_blocking_threads(WRITERS_MAX)
+        .enable_all()
+        .build()?;
     runtime.block_on(async {
         let stop = service::stop_signal()?;
         let server = Server::bind(Config { origin, listen, metrics, folder: dir, size_bytes: size.as_u64() }).await?;
