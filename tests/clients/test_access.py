@@ -1,10 +1,12 @@
 """Users, their privileges, and the files that SQL may touch."""
 
+import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
 import pytest
-from servers import Server, query, refused, serving
+from servers import HOST, Server, output_of, program, query, refused, serving
 
 ANN: dict[str, Any] = {"user": "ann", "password": "pw"}
 TABLE = "CREATE TABLE t (n INT PRIMARY KEY, s VARCHAR(20))"
@@ -23,6 +25,24 @@ def test_accounts_outlive_the_server(repository: Path) -> None:
                 server.connect(**login)
     with serving(repository, "--password", "given") as server:
         assert server.run("SELECT 1", password="given") == [(1,)]
+
+
+def test_salted_passwords_are_checked_in_full_after_a_restart(repository: Path) -> None:
+    with serving(repository) as server:
+        server.run("CREATE USER ann IDENTIFIED BY 'pw', bo IDENTIFIED BY 'pw'")
+        server.run("CREATE USER old IDENTIFIED WITH mysql_native_password BY 'x'", "ALTER USER old IDENTIFIED BY 'pw'")
+    accounts = json.loads((repository / ".coppicecfg/accounts.json").read_text())["accounts"]
+    ann, bo, old = (account["password"] for account in accounts[1:])
+    assert ann["salt"] != bo["salt"]
+    assert ann["hash"] == hashlib.pbkdf2_hmac("sha256", b"pw", bytes.fromhex(ann["salt"]), ann["iterations"]).hex()
+    assert old == {"scheme": "sha1-sha1", "hash": hashlib.sha1(hashlib.sha1(b"pw").digest()).hexdigest()}
+    with serving(repository) as server:
+        with refused(1045):
+            server.connect(user="ann", password="other")
+        for user in ["ann", "ann", "old"]:
+            assert server.run("SELECT 1", user=user, password="pw") == [(1,)]
+        login = ["--no-defaults", "-h", HOST, f"-P{server.port}", "-ubo", "-ppw", "--ssl-mode=DISABLED"]
+        assert output_of(program("mysql"), *login, "--get-server-public-key", "-Ne", "SELECT 1") == b"1\n"
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ struct Shared {
     is_exposed: bool,
     /// One for each client that may still log in.
     seats: Semaphore,
+    login_work: tokio::sync::Mutex<()>,
     connections_max: usize,
     hangups: Arc<Hangups>,
     started: Instant,
@@ -95,6 +96,7 @@ impl Server {
             limits: Arc::new(limits),
             is_exposed: exposed.is_some(),
             seats: Semaphore::new(connections_max),
+            login_work: Default::default(),
             connections_max,
             hangups: Hangups::start()?,
             started: Instant::now(),

@@ -18,7 +18,7 @@ mod session;
 mod transfer;
 mod versioning;
 
-pub use access::{Accounts, Limits, User};
+pub use access::{Accounts, Limits, Password, User};
 pub use coppice_dialect::parse::{STATEMENT_BYTES_MAX, Script, split_statement};
 pub use coppice_expr::{Error, Result};
 pub use engine::Engine;

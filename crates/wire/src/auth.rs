@@ -34,20 +34,23 @@ impl Nonce {
     }
 }
 
-/// A password hashed twice, for each method. With these `caching_sha2_password` always takes its fast path, so no
-/// client needs TLS or an RSA key to log in.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A password hashed twice, for the methods whose proofs can be checked with it. These hashes have no salt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PasswordHashes {
-    pub sha1: [u8; 20],
-    pub sha256: [u8; 32],
+    pub sha1: Option<[u8; 20]>,
+    pub sha256: Option<[u8; 32]>,
 }
 
 impl PasswordHashes {
     pub fn of(password: &[u8]) -> Self {
         Self {
-            sha1: Sha1::digest(Sha1::digest(password)).into(),
-            sha256: Sha256::digest(Sha256::digest(password)).into(),
+            sha1: Some(Sha1::digest(Sha1::digest(password)).into()),
+            sha256: Some(Sha256::digest(Sha256::digest(password)).into()),
         }
+    }
+
+    pub fn can_check(&self, method: AuthMethod) -> bool {
+        if method == AuthMethod::Native { self.sha1.is_some() } else { self.sha256.is_some() }
     }
 
     /// A proof is the password's first hash, masked with a hash of the nonce and the second.
@@ -58,8 +61,10 @@ impl PasswordHashes {
             proof.len() == stored.len() && bool::from(D::digest(first_hash)[..].ct_eq(stored))
         }
         match method {
-            AuthMethod::CachingSha2 => unmasks_to::<Sha256>(proof, [&self.sha256, &nonce.0], &self.sha256),
-            AuthMethod::Native => unmasks_to::<Sha1>(proof, [&nonce.0, &self.sha1], &self.sha1),
+            AuthMethod::CachingSha2 => {
+                self.sha256.is_some_and(|hash| unmasks_to::<Sha256>(proof, [&hash, &nonce.0], &hash))
+            }
+            AuthMethod::Native => self.sha1.is_some_and(|hash| unmasks_to::<Sha1>(proof, [&nonce.0, &hash], &hash)),
         }
     }
 }

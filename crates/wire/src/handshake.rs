@@ -2,7 +2,7 @@
 
 use crate::column::UTF8MB4;
 use crate::encoding::{Reader, put_terminated};
-use crate::{AuthMethod, Capabilities, Channel, Nonce, ProtocolError, Status};
+use crate::{AuthMethod, Capabilities, Channel, Nonce, OneTimeKey, ProtocolError, Status};
 
 const OFFERED: Capabilities = Capabilities::CLIENT_LONG_PASSWORD
     .union(Capabilities::CLIENT_FOUND_ROWS)
@@ -122,5 +122,14 @@ impl Channel {
     /// Goes before the OK packet when `caching_sha2_password` has accepted a password.
     pub fn send_fast_auth_success(&mut self) {
         self.send(|out| out.extend_from_slice(&[1, 3]));
+    }
+
+    /// Has `caching_sha2_password` ask for the password itself. Without TLS the client first asks for a key.
+    pub fn send_password_request(&mut self) {
+        self.send(|out| out.extend_from_slice(&[1, 4]));
+    }
+
+    pub fn send_public_key(&mut self, key: &OneTimeKey) {
+        self.send(|out| out.extend([1].into_iter().chain(key.public_text().bytes())));
     }
 }

@@ -5,13 +5,15 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
-use coppice_wire::PasswordHashes;
+use coppice_wire::{AuthMethod, PasswordHashes};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::passwords::{Password, StoredPassword};
 use super::{Limits, Privileges, Standing, User};
 use crate::{Error, Result};
 
@@ -38,13 +40,6 @@ pub(super) struct Account {
     pub(super) databases: BTreeMap<String, Privileges>,
 }
 
-/// `PasswordHashes`, in hex.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct StoredPassword {
-    sha1: String,
-    sha256: String,
-}
-
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
@@ -57,7 +52,8 @@ pub struct Accounts {
     current: ArcSwap<Vec<Account>>,
     /// Keeps an older reading from replacing a newer one.
     reading: Mutex<()>,
-    root_password: ArcSwapOption<PasswordHashes>,
+    root_password: ArcSwapOption<OnceLock<PasswordHashes>>,
+    seen_passwords: Mutex<HashMap<StoredPassword, Arc<OnceLock<PasswordHashes>>>>,
 }
 
 impl AccountId {
@@ -82,18 +78,6 @@ impl Account {
     }
 }
 
-impl StoredPassword {
-    /// `None` for the empty password.
-    pub(super) fn of(password: &str) -> Option<Self> {
-        let PasswordHashes { sha1, sha256 } = PasswordHashes::of(password.as_bytes());
-        (!password.is_empty()).then(|| Self { sha1: hex::encode(sha1), sha256: hex::encode(sha256) })
-    }
-
-    fn hashes(&self) -> Result<PasswordHashes, hex::FromHexError> {
-        Ok(PasswordHashes { sha1: hex::FromHex::from_hex(&self.sha1)?, sha256: hex::FromHex::from_hex(&self.sha256)? })
-    }
-}
-
 impl Accounts {
     /// Reads nothing yet: the command line has no need of accounts.
     pub(crate) fn new(served_folder: &Path) -> Self {
@@ -102,12 +86,13 @@ impl Accounts {
             current: ArcSwap::default(),
             reading: Mutex::default(),
             root_password: ArcSwapOption::empty(),
+            seen_passwords: Mutex::default(),
         }
     }
 
     /// Takes the place of root's stored password until the process ends, or that is changed.
     pub fn set_root_password(&self, password: &str) {
-        self.root_password.store(Some(Arc::new(PasswordHashes::of(password.as_bytes()))));
+        self.root_password.store(Some(Arc::new(PasswordHashes::of(password.as_bytes()).into())));
     }
 
     pub fn root_lacks_password(&self) -> Result<bool> {
@@ -115,25 +100,50 @@ impl Accounts {
         Ok(lacks && self.root_password.load().is_none())
     }
 
-    /// `is_proved` is given the account's password, or `None` if it has none.
+    /// `None` if the account has none, or there is no such account.
+    pub fn password(&self, name: &str, peer: IpAddr) -> Result<Option<Password>> {
+        Ok(self.closest(name, peer)?.and_then(|account| self.password_of(&account)))
+    }
+
+    /// `is_proved` is given the account's password as it is now, or `None` if it has none.
     pub fn log_in(
         &self,
         name: &str,
         peer: IpAddr,
         limits: Arc<Limits>,
-        is_proved: impl FnOnce(Option<&PasswordHashes>) -> bool,
+        is_proved: impl FnOnce(Option<Password>) -> bool,
     ) -> Result<Option<User>> {
-        let (accounts, peer) = (self.read()?, peer.to_canonical());
+        let Some(account) = self.closest(name, peer)? else { return Ok(None) };
+        let standing = Standing::Account { id: account.id.clone(), serial: account.serial, limits };
+        Ok(is_proved(self.password_of(&account)).then(|| User::at(name, peer.to_canonical(), standing)))
+    }
+
+    fn closest(&self, name: &str, peer: IpAddr) -> Result<Option<Account>> {
+        let accounts = self.read()?;
         let candidates = accounts.iter().filter(|account| account.id.user == name);
         let closest = candidates
-            .filter_map(|account| Some((account.id.closeness_to(peer)?, account)))
+            .filter_map(|account| Some((account.id.closeness_to(peer.to_canonical())?, account)))
             .max_by_key(|(closeness, _)| *closeness);
-        let Some((_, account)) = closest else { return Ok(None) };
-        let stored =
-            account.password.as_ref().map(StoredPassword::hashes).transpose().map_err(|error| self.fault(error))?;
-        let given = self.root_password.load_full().filter(|_| name == ROOT);
-        let standing = Standing::Account { id: account.id.clone(), serial: account.serial, limits };
-        Ok(is_proved(given.as_deref().or(stored.as_ref())).then(|| User::at(name, peer, standing)))
+        Ok(closest.map(|(_, account)| account.clone()))
+    }
+
+    fn password_of(&self, account: &Account) -> Option<Password> {
+        if let Some(seen) = self.root_password.load_full().filter(|_| account.id.user == ROOT) {
+            return Some(Password { stored: None, seen });
+        }
+        let stored = account.password.clone()?;
+        Some(Password {
+            seen: self.seen_passwords.lock().entry(stored.clone()).or_default().clone(),
+            stored: Some(stored),
+        })
+    }
+
+    /// `None` for the empty password.
+    pub(super) fn hash_password(&self, method: AuthMethod, password: &str) -> Option<StoredPassword> {
+        let password = Some(password.as_bytes()).filter(|bytes| !bytes.is_empty())?;
+        let stored = StoredPassword::new(method, password);
+        self.seen_passwords.lock().entry(stored.clone()).or_default().get_or_init(|| PasswordHashes::of(password));
+        Some(stored)
     }
 
     pub(super) fn privileges(&self, id: &AccountId, serial: u32, database: Option<&str>) -> Privileges {

@@ -3,6 +3,7 @@
 //! Invariant: privileges are looked up for every statement, so a change takes effect in open sessions too.
 
 mod accounts;
+mod passwords;
 mod privileges;
 mod statements;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use self::accounts::AccountId;
 pub use self::accounts::Accounts;
+pub use self::passwords::Password;
 pub(crate) use self::privileges::Privileges;
 use crate::engine::is_information_schema;
 use crate::session::split_revision;

@@ -6,7 +6,8 @@ use coppice_dialect::parse::{AccountName, AccountStatement, Credentials, Grant, 
 use coppice_types::quote_identifier;
 use coppice_wire::AuthMethod;
 
-use super::accounts::{Account, AccountId, StoredPassword};
+use super::accounts::{Account, AccountId};
+use super::passwords::StoredPassword;
 use super::{Privileges, Standing};
 use crate::listing::{Listing, row};
 use crate::session::split_revision;
@@ -59,7 +60,9 @@ impl Session {
                 match accounts.iter().any(|account| account.id == id) {
                     true if if_not_exists => {}
                     true => return Err(failed("CREATE USER", &id)),
-                    false => accounts.push(Account { password: password_of(credentials)?, ..Account::new(id) }),
+                    false => {
+                        accounts.push(Account { password: self.password_of(credentials, None)?, ..Account::new(id) })
+                    }
                 }
             }
             Ok(())
@@ -73,7 +76,8 @@ impl Session {
                 let id = self.account_id(&credentials.account);
                 let account = accounts.iter_mut().find(|account| account.id == id);
                 self.require_own_or_manager(account.as_deref())?;
-                match (account, password_of(credentials)?) {
+                let password = self.password_of(credentials, account.as_deref())?;
+                match (account, password) {
                     (Some(account), password) if credentials.password.is_some() => {
                         account.password = password;
                         changed.push(id.user);
@@ -86,6 +90,16 @@ impl Session {
         })?;
         changed.iter().for_each(|user| self.engine.accounts().password_changed(user));
         Ok(())
+    }
+
+    /// An account keeps its method unless another is named.
+    fn password_of(&self, credentials: &Credentials, account: Option<&Account>) -> Result<Option<StoredPassword>> {
+        let method = match &credentials.plugin {
+            Some(name) => AuthMethod::named(name.as_bytes())
+                .ok_or_else(|| Error::new(1524, "HY000", format!("Plugin '{name}' is not loaded")))?,
+            None => account.and_then(|it| it.password.as_ref()).map_or(AuthMethod::CachingSha2, StoredPassword::method),
+        };
+        Ok(credentials.password.as_ref().and_then(|password| self.engine.accounts().hash_password(method, password)))
     }
 
     fn drop_users(&self, names: &[AccountName], if_exists: bool) -> Result<()> {
@@ -162,16 +176,6 @@ fn check_name(AccountId { user, host }: &AccountId) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// An account can log in by either method, whichever is named.
-fn password_of(credentials: &Credentials) -> Result<Option<StoredPassword>> {
-    match &credentials.plugin {
-        Some(name) if AuthMethod::named(name.as_bytes()).is_none() => {
-            Err(Error::new(1524, "HY000", format!("Plugin '{name}' is not loaded")))
-        }
-        _ => Ok(credentials.password.as_deref().and_then(StoredPassword::of)),
-    }
 }
 
 fn failed(operation: &str, AccountId { user, host }: &AccountId) -> Error {
