@@ -31,6 +31,7 @@ def test_salted_passwords_are_checked_in_full_after_a_restart(repository: Path) 
     with serving(repository) as server:
         server.run("CREATE USER ann IDENTIFIED BY 'pw', bo IDENTIFIED BY 'pw'")
         server.run("CREATE USER old IDENTIFIED WITH mysql_native_password BY 'x'", "ALTER USER old IDENTIFIED BY 'pw'")
+        server.run("GRANT SELECT ON shop.* TO ann, bo, old")
     accounts = json.loads((repository / ".coppicecfg/accounts.json").read_text())["accounts"]
     ann, bo, old = (account["password"] for account in accounts[1:])
     assert ann["salt"] != bo["salt"]

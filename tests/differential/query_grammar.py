@@ -228,6 +228,8 @@ class Generator:
             if depth > 0 and join != "RIGHT JOIN" and self.chance(0.15):
                 right, added = self.derived(columns + outer, depth)
                 right = f"LATERAL {right}"
+            elif join != "RIGHT JOIN" and self.chance(0.06):
+                right, added = self.json_table(columns + outer)
             elif self.chance(0.1):
                 right, added = self.joins(outer, depth - 1)
                 right = f"({right})" if " JOIN " in right else right
@@ -259,6 +261,10 @@ class Generator:
     def derived(self, outer: list[Value], depth: int) -> tuple[str, list[Value]]:
         kinds = ["int", *self.kinds(2)]
         return self.aliased(f"({self.query(kinds, outer, depth - 1)})", kinds)
+
+    def json_table(self, outer: list[Value]) -> tuple[str, list[Value]]:
+        items = ", ".join(self.column("int", outer) for _ in range(self.random.randrange(4)))
+        return self.aliased(f"JSON_TABLE(JSON_ARRAY({items}), '$[*]' COLUMNS (c0 INT PATH '$'))", ["int"])
 
     def full_join(self, outer: list[Value]) -> tuple[str, list[Value]]:
         self.has_main = True

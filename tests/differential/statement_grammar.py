@@ -40,9 +40,10 @@ class Generator:
         actions = ("CASCADE", "SET NULL", "RESTRICT")
         extras = (", UNIQUE (a)", ", KEY (b, a)", ", CHECK (a <> 3)", ", UNIQUE (b, c)", "")
         reference = f"REFERENCES parent (id) ON DELETE {self.pick(*actions)} ON UPDATE {self.pick(*actions)}"
+        doubled = self.maybe(", g BIGINT AS (p * 2) VIRTUAL")
         return [
             f"CREATE TABLE parent (id INT PRIMARY KEY, p INT, {columns()}{self.pick(*extras)})",
-            f"CREATE TABLE child (id INT PRIMARY KEY, p INT, {columns()}, FOREIGN KEY (p) {reference})",
+            f"CREATE TABLE child (id INT PRIMARY KEY, p INT, {columns()}{doubled}, FOREIGN KEY (p) {reference})",
             f"CREATE TABLE heap (id INT, p INT, {columns()}{self.maybe(', g BIGINT AS (id * 2) STORED')})",
         ]
 
@@ -73,6 +74,7 @@ class Generator:
     def insert(self, table: str) -> str:
         columns = ["id", *self.random.sample(["p", "a", "b", "c"], self.random.randint(2, 4))]
         rows = ", ".join(f"({', '.join(map(self.value, columns))})" for _ in range(self.random.randint(1, 3)))
+        summand = self.pick("a", "b", "p + child.a")
         target = f"INTO {table} ({', '.join(columns)})"
         source = f"SELECT {', '.join(columns)} FROM parent WHERE {self.condition('parent')} ORDER BY id"
         return self.pick(
@@ -83,6 +85,7 @@ class Generator:
             f"INSERT {target} VALUES {rows} ON DUPLICATE KEY UPDATE {self.assignments(table, ('VALUES(a)',))}",
             f"INSERT {target} VALUES {rows} AS new ON DUPLICATE KEY UPDATE {self.assignments(table, ('new.b',))}",
             f"INSERT {self.maybe('IGNORE ')}{target} {source}",
+            f"INSERT INTO child (id, a) SELECT id, 1 FROM parent s ORDER BY id ON DUPLICATE KEY UPDATE b = s.{summand}",
         )
 
     def change(self, table: str) -> str:
@@ -106,6 +109,9 @@ class Generator:
             f"ADD {self.column(added, self.pick(*TYPES))}{place}",
             f"ADD {added} BIGINT AS (id + 1) STORED",
             f"DROP COLUMN {added}",
+            f"MODIFY {added} {self.pick(*TYPES, 'BIGINT', 'TEXT', 'FLOAT')}",
+            f"ADD {added} ENUM('5', '1') DEFAULT '1'",
+            f"RENAME COLUMN {added} TO {self.pick('x', 'y')}",
             f"MODIFY {self.column(column, self.pick(*NUMERIC))}",
             f"ALTER {column} SET DEFAULT {self.pick('2', '-1', '2.5')}",
             f"ADD KEY by_{column} ({column})",

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
-use coppice_repo::{BoxError, Draft, Host, Identity, Repository, Snapshot, Transaction};
+use coppice_repo::{BoxError, Draft, Host, Identity, Names, Namespace, Repository, Snapshot, Transaction};
 use coppice_table::{Batch, Schema};
 
 use crate::config;
@@ -21,6 +21,10 @@ pub struct Owner;
 impl Host for Owner {
     fn check(&self, schema: &Schema, sql: &str, rows: &Batch) -> Result<BooleanBuffer, BoxError> {
         Ok(coppice_sql::rows_breaking_check(schema, sql, rows)?)
+    }
+
+    fn read_names(&self, sql: &str, namespace: Namespace) -> Result<Names, BoxError> {
+        Ok(coppice_sql::read_names(sql, namespace)?)
     }
 
     fn generate(&self, schema: &Schema, rows: &mut Batch) -> Result<(), BoxError> {

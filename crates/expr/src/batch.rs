@@ -49,8 +49,7 @@ impl Expr {
         match self.op() {
             Op::Column(index) => Ok(columns[*index].clone()),
             _ if rows == 0 => Ok(Vector::Array(ColumnBuilder::new(self.ty(), 0).finish())),
-            Op::Literal(_) | Op::Parameter(_) | Op::Outer { .. } => self.eval(&[], context).map(Vector::Constant),
-            Op::Subquery(_) => self.row_by_row(columns, rows, context),
+            Op::Literal(_) | Op::Parameter(_) => self.eval(&[], context).map(Vector::Constant),
             op => match self.args().iter().map(|arg| arg.eval_batch(columns, rows, context)).collect() {
                 Ok(args) => self.apply(args, rows, context),
                 // These skip arguments, so the error may be in a row that does not need it.
@@ -91,8 +90,7 @@ impl Expr {
     }
 
     fn row_by_row(&self, columns: &[Vector], rows: usize, context: &Context<'_>) -> Result<Vector> {
-        let has_subquery = self.any(&mut |node| matches!(node.op(), Op::Subquery(_)));
-        let read = if has_subquery { (0..columns.len()).collect() } else { self.columns() };
+        let read = self.columns();
         let mut values = vec![Value::Null; columns.len()];
         self.collect(false, rows, |row| {
             for &index in &read {

@@ -1,5 +1,8 @@
 //! What an expression reads besides its row.
 
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use coppice_types::Value;
@@ -34,19 +37,46 @@ pub struct Context<'a> {
     pub settings: Settings,
     /// Each is NULL or a value of the type that its `Op::Parameter` was given.
     pub parameters: &'a [Value],
-    /// The current rows of the enclosing queries, outermost first: depth 1 is the last.
-    pub outer_rows: &'a [&'a [Value]],
-    pub subqueries: Option<&'a dyn Subqueries>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(settings: Settings, parameters: &'a [Value]) -> Self {
-        Self { settings, parameters, ..Self::default() }
+        Self { settings, parameters }
     }
 }
 
-/// Gives `Op::Subquery` its value.
-pub trait Subqueries {
-    /// The value of subquery `id` for `row`. `operands` are the values of the placeholder's arguments.
-    fn evaluate(&self, id: usize, operands: &[Value], row: &[Value], context: &Context<'_>) -> Result<Value>;
+type Body = dyn Fn(&[Value]) -> Result<Value> + Send + Sync;
+
+/// A function that is defined for one statement, in which its name identifies it.
+#[derive(Clone)]
+pub struct Callback(Arc<(String, Box<Body>)>);
+
+impl Callback {
+    pub fn new(name: &str, body: impl Fn(&[Value]) -> Result<Value> + Send + Sync + 'static) -> Self {
+        Self(Arc::new((name.to_owned(), Box::new(body))))
+    }
+
+    pub(crate) fn call(&self, args: &[Value]) -> Result<Value> {
+        if args.iter().any(Value::is_null) { Ok(Value::Null) } else { self.0.1(args) }
+    }
+}
+
+impl PartialEq for Callback {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.0 == other.0.0
+    }
+}
+
+impl Eq for Callback {}
+
+impl Hash for Callback {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.0.hash(state);
+    }
+}
+
+impl fmt::Debug for Callback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.0)
+    }
 }

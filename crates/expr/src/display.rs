@@ -26,10 +26,10 @@ impl fmt::Display for Expr {
         let args = self.args();
         match self.op() {
             Op::Column(index) => write!(f, "#{index}"),
-            Op::Outer { depth, index } => write!(f, "outer{depth}#{index}"),
             Op::Literal(value) => f.write_str(&sql_literal(value, self.ty())),
             Op::Parameter(index) => write!(f, "?{index}"),
             Op::Subquery(id) => write!(f, "subquery{id}({})", Joined(args, ", ")),
+            Op::Callback(callback) => write!(f, "{callback:?}({})", Joined(args, ", ")),
             Op::And => write!(f, "({})", Joined(args, " and ")),
             Op::Or => write!(f, "({})", Joined(args, " or ")),
             Op::Not => write!(f, "(not {})", args[0]),

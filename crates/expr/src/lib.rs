@@ -27,10 +27,10 @@ mod window;
 
 pub use aggregate::{Accumulator, Aggregate, AggregateKind};
 pub use batch::Vector;
-pub use context::{Context, Settings, Subqueries};
+pub use context::{Callback, Context, Settings};
 pub use error::{Error, Result};
 pub use function::Function;
-pub use functions::{Arithmetic, IntervalUnit, TrimSide};
+pub use functions::{Arithmetic, IntervalUnit, JsonCell, JsonColumn, JsonFallback, JsonRows, TrimSide};
 pub use store::{store, store_nearest};
 pub use time_zone::TimeZone;
 pub use tree::{Comparison, Expr, Op};

@@ -36,9 +36,6 @@ impl Expr {
         let args = self.args();
         Ok(Cow::Owned(match self.op() {
             Op::Column(_) | Op::Literal(_) | Op::Parameter(_) => return self.eval_ref(row, context),
-            Op::Outer { depth, index } => {
-                return Ok(Cow::Borrowed(&context.outer_rows[context.outer_rows.len() - depth][*index]));
-            }
             Op::Case => {
                 for branch in args.chunks_exact(2) {
                     if branch[0].holds(row, context)? {
@@ -52,7 +49,10 @@ impl Expr {
                 let chosen = values.find(|value| !value.as_ref().is_ok_and(|value| value.is_null()));
                 return chosen.unwrap_or(Ok(Cow::Owned(Value::Null)));
             }
-            Op::Subquery(id) => self.subquery_value(*id, row, context)?,
+            Op::Subquery(_) => return Err(Error::unsupported("a subquery in this place")),
+            Op::Callback(callback) => {
+                callback.call(&args.iter().map(|arg| arg.eval(row, context)).collect::<Result<Vec<_>>>()?)?
+            }
             Op::And => self.decided_by(false, row, context)?.into(),
             Op::Or => self.decided_by(true, row, context)?.into(),
             Op::Not => args[0].truth(row, context)?.map(|truth| !truth).into(),
@@ -114,11 +114,5 @@ impl Expr {
             }
         }
         Ok(answer)
-    }
-
-    fn subquery_value(&self, id: usize, row: &[Value], context: &Context<'_>) -> Result<Value> {
-        let subqueries = context.subqueries.ok_or_else(|| Error::unsupported("a subquery in this place"))?;
-        let operands: SmallVec<[_; 2]> = self.args().iter().map(|arg| arg.eval(row, context)).collect::<Result<_>>()?;
-        subqueries.evaluate(id, &operands, row, context)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use coppice_types::{SqlType, Value, temporal};
 
 use crate::function::{Failure, Function, Stability};
-use crate::{Error, Result, cast};
+use crate::{Callback, Error, Result, cast};
 
 /// An operator with its arguments and type. Cloning shares the arguments.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,14 +22,9 @@ pub struct Expr {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Column(usize),
-    /// A column of an enclosing query. Depth 1 is the nearest.
-    Outer {
-        depth: usize,
-        index: usize,
-    },
     Literal(Value),
     Parameter(usize),
-    /// Resolved by the context's `Subqueries`. The arguments are its operands.
+    /// Stands for a subquery until the binder has made that a join. The arguments are its operands.
     Subquery(usize),
     /// Two or more truth values, read from the left until the answer is known.
     And,
@@ -51,6 +46,8 @@ pub enum Op {
         escape: Option<char>,
     },
     Call(&'static Function),
+    /// NULL if an argument is.
+    Callback(Callback),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -120,12 +117,12 @@ impl Expr {
         Self::leaf(Op::Column(index), ty, nullable)
     }
 
-    pub fn outer(depth: usize, index: usize, ty: SqlType, nullable: bool) -> Self {
-        Self::leaf(Op::Outer { depth, index }, ty, nullable)
-    }
-
     pub fn parameter(index: usize, ty: SqlType) -> Self {
         Self::leaf(Op::Parameter(index), ty, true)
+    }
+
+    pub fn callback(callback: Callback, args: Vec<Self>, ty: SqlType) -> Self {
+        Self::node(Op::Callback(callback), args, ty)
     }
 
     pub fn subquery(id: usize, operands: Vec<Self>, ty: SqlType, nullable: bool) -> Self {
@@ -154,6 +151,7 @@ impl Expr {
         let any_nullable = args.iter().any(Self::nullable);
         let nullable = match &op {
             Op::IsNull | Op::Compare(Comparison::NullSafeEq) => false,
+            Op::Callback(_) => true,
             Op::Case => args.chunks(2).any(|branch| branch[branch.len() - 1].nullable),
             Op::Coalesce => args.iter().all(Self::nullable),
             Op::Cast => any_nullable || cast::may_give_null(args[0].ty(), &ty),
@@ -259,7 +257,7 @@ impl Expr {
     pub fn can_fail(&self, strict: bool) -> bool {
         self.any(&mut |node| {
             let failure = match node.op {
-                Op::Subquery(_) => Failure::Possible,
+                Op::Subquery(_) | Op::Callback(_) => Failure::Possible,
                 Op::Cast => cast::failure(node.args[0].ty(), &node.ty),
                 Op::Call(function) => function.failure(),
                 _ => Failure::Never,
@@ -271,8 +269,8 @@ impl Expr {
     /// Of this node alone, whatever its arguments read.
     pub(crate) fn stability(&self) -> Stability {
         match self.op {
-            Op::Column(_) | Op::Outer { .. } | Op::Subquery(_) => Stability::Row,
-            Op::Parameter(_) => Stability::Statement,
+            Op::Column(_) | Op::Subquery(_) => Stability::Row,
+            Op::Parameter(_) | Op::Callback(_) => Stability::Statement,
             Op::Cast if cast::reads_settings(self.args[0].ty(), &self.ty) => Stability::Statement,
             Op::Cast | Op::Call(_) if self.ty.is_temporal() && self.args.iter().any(Self::spells_offset) => {
                 Stability::Statement

@@ -222,7 +222,7 @@ impl Snapshot {
         let mut unstaged = changes(self.staged_root()?, self.working_root()?)?;
         let ignored = self.ignored_tables()?;
         unstaged.retain(|entry| !ignored.contains(&entry.name));
-        for (name, status) in self.operation()?.iter().flat_map(|operation| operation.unresolved.statuses()) {
+        for (name, status) in self.unresolved()?.statuses() {
             unstaged.retain(|entry| entry.name != name);
             entries.push(StatusEntry { name: name.to_owned(), renamed_from: None, is_staged: false, status });
         }

@@ -82,6 +82,8 @@ pub enum Error {
     InProgress(OperationKind),
     #[error("there is no {0} in progress")]
     NotInProgress(OperationKind),
+    #[error("`{step}`: {reason}")]
+    BadRebaseStep { step: String, reason: &'static str },
     #[error("not possible to fast-forward")]
     NotFastForward,
     #[error("the two revisions have no common ancestor")]
@@ -90,6 +92,10 @@ pub enum Error {
     NotOneParent(String),
     #[error("table '{0}' has no primary key, so its rows have no identity to follow")]
     Keyless(String),
+    #[error("the name or the columns of table '{0}' changed too, so its rows can only be staged or restored together")]
+    ColumnsDiffer(String),
+    #[error("a change to table '{0}' is staged: unstage it before discarding it")]
+    RowIsStaged(String),
     #[error("no stash entry {0}")]
     UnknownStash(String),
 }

@@ -20,6 +20,7 @@ mod operations;
 mod patch;
 mod recent_roots;
 mod reflog;
+mod renames;
 mod repository;
 mod revision;
 mod root;
@@ -39,13 +40,13 @@ pub use draft::Draft;
 pub use error::{Error, Result};
 pub use graph::Log;
 pub use history::TableHistory;
-pub use host::Host;
+pub use host::{Host, Mention, Names, Namespace};
 pub use merge_roots::{MergedRoot, SchemaClash, Unresolved};
 pub use operations::{
     CommitOptions, FastForward, IGNORE_TABLES, MergeOptions, MergeOutcome, RebaseAction, RebaseStep, ResetMode,
-    Staging, Stash, Tag,
+    RowMove, Staging, Stash, Tag,
 };
-pub use patch::SchemaStatements;
+pub use patch::{Patch, PatchStatement};
 pub use reflog::ReflogEntry;
 pub use repository::{GcOptions, Repository};
 pub use revision::{Range, Revision};

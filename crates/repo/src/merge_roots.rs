@@ -5,13 +5,14 @@
 use std::collections::BTreeMap;
 
 use coppice_store::ChunkWriter;
-use coppice_table::{Column, Conflicts, Diff, Resolution, Schema, Table};
+use coppice_table::{Column, Conflicts, Diff, MergedTable, Resolution, Schema, Table};
 use coppice_types::{SqlType, Value};
 
 use crate::constraints::Audit;
 use crate::delta::paired_names;
 use crate::generated::regenerate;
 use crate::graph::merge_bases;
+use crate::renames::{Clash, follow_columns, follow_parents, follow_tables};
 use crate::root::Slot;
 use crate::{Commit, Error, Host, Result, Root, Rule, Violation};
 
@@ -56,11 +57,12 @@ pub struct MergedRoot {
 }
 
 /// The root to merge `ours` and `theirs` from. Several best common ancestors are first merged with each other.
-pub(crate) fn common_root(ours: &[Commit], theirs: &Commit, writer: &ChunkWriter) -> Result<Root> {
+pub(crate) fn common_root(ours: &[Commit], theirs: &Commit, host: &dyn Host, writer: &ChunkWriter) -> Result<Root> {
     let bases = merge_bases(ours, theirs)?;
     let mut root = bases.first().ok_or(Error::NoCommonAncestor)?.root()?;
     for (count, base) in bases.iter().enumerate().skip(1) {
-        let merged = merge_tables(&common_root(&bases[..count], base, writer)?, &root, &base.root()?, writer)?;
+        let merged =
+            merge_tables([&common_root(&bases[..count], base, host, writer)?, &root, &base.root()?], host, writer)?;
         root = merged.root;
         // Where the ancestors conflict, the row before either changed it favours neither side's resolution.
         for (name, conflicts) in
@@ -80,7 +82,7 @@ pub(crate) fn merge_roots(
     host: &dyn Host,
     writer: &ChunkWriter,
 ) -> Result<MergedRoot> {
-    let MergedRoot { mut root, mut unresolved } = merge_tables(base, ours, theirs, writer)?;
+    let MergedRoot { mut root, mut unresolved } = merge_tables([base, ours, theirs], host, writer)?;
     for name in root.names_stored_apart(ours) {
         let earlier = ours.counterpart(&name, &root).filter(|_| !root.stores_alike(theirs, &name));
         if let Some(earlier) = earlier.map(|name| ours.existing_table(name)).transpose()? {
@@ -113,7 +115,7 @@ pub(crate) fn merge_roots(
     Ok(MergedRoot { root, unresolved })
 }
 
-fn violation_table(schema: &Schema, violations: Vec<Violation>) -> Result<Table> {
+pub(crate) fn violation_table(schema: &Schema, violations: Vec<Violation>) -> Result<Table> {
     let mut columns = vec![Column::new("#type", SqlType::LONGTEXT)];
     columns.extend(schema.columns.iter().map(|column| Column::new(&column.name, column.ty.clone())));
     columns.push(Column::new("#info", SqlType::Json));
@@ -142,7 +144,56 @@ fn violation_table(schema: &Schema, violations: Vec<Violation>) -> Result<Table>
 /// A table's name and contents in one of the three roots.
 type Version<'a> = Option<(&'a str, &'a Slot)>;
 
-fn merge_tables(base: &Root, ours: &Root, theirs: &Root, writer: &ChunkWriter) -> Result<MergedRoot> {
+impl MergedRoot {
+    /// The table stays as our side has it.
+    fn add_table_clash(&mut self, versions: [Version; 3], description: Clash) -> Result<()> {
+        let statement = |side: usize| {
+            versions[side]
+                .map_or(Ok(String::new()), |(name, slot)| slot.table().map(|table| table.create_statement(name)))
+        };
+        let name = versions[1].or(versions[2]).or(versions[0]).map_or("", |(name, _)| name);
+        let clash = SchemaClash { description, statements: [statement(0)?, statement(1)?, statement(2)?] };
+        self.unresolved.schema_clashes.insert(name.to_owned(), clash);
+        versions[1].into_iter().for_each(|(name, slot)| self.root.set_slot(name, Some(slot.clone())));
+        Ok(())
+    }
+
+    /// The view stays as our side has it.
+    fn add_view_clash(&mut self, name: &str, roots: [&Root; 3], description: Clash) {
+        let statements = roots.map(|root| root.view(name).map(|view| view.sql.clone()).unwrap_or_default());
+        self.unresolved.schema_clashes.insert(name.to_owned(), SchemaClash { description, statements });
+        self.root.set_view(name, roots[1].view(name).filter(|_| !self.root.tables.contains_key(name)).cloned());
+    }
+
+    fn follow_renames(&mut self, roots: [&Root; 3], host: &dyn Host, writer: &ChunkWriter) -> Result<()> {
+        let (tables, sides) = (self.root.clone(), [roots[1], roots[2]]);
+        for (name, slot) in tables.tables.iter().filter(|(_, slot)| !slot.parents().is_empty()) {
+            // A table with a conflict is not what the other side's definitions will meet in the end.
+            if slot.parents().iter().chain([name]).any(|name| self.unresolved.schema_clashes.contains_key(name)) {
+                continue;
+            }
+            match follow_parents(name, &tables, sides, writer)? {
+                Ok(followed) => followed.into_iter().for_each(|table| self.root.set_table(name, Some(table))),
+                Err(description) => {
+                    self.root.set_table(name, None);
+                    self.unresolved.conflicts.remove(name);
+                    let versions =
+                        roots.map(|root| root.counterpart(name, &tables).map(|own| (own, &root.tables[own])));
+                    self.add_table_clash(versions, description)?;
+                }
+            }
+        }
+        if self.unresolved.schema_clashes.is_empty() {
+            for (name, description) in follow_tables(&mut self.root, sides, host) {
+                self.add_view_clash(&name, roots, description);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn merge_tables(roots: [&Root; 3], host: &dyn Host, writer: &ChunkWriter) -> Result<MergedRoot> {
+    let [base, ours, theirs] = roots;
     let mut merged = MergedRoot { root: Root::default(), unresolved: Unresolved::default() };
     let from_base =
         base.table_names().map(|name| [Some(name), ours.counterpart(name, base), theirs.counterpart(name, base)]);
@@ -152,8 +203,8 @@ fn merge_tables(base: &Root, ours: &Root, theirs: &Root, writer: &ChunkWriter) -
     });
     for names in from_base.chain(added) {
         let versions: [Version; 3] =
-            std::array::from_fn(|side| names[side].map(|name| (name, &[base, ours, theirs][side].tables[name])));
-        let outcome = merge_table(versions, writer)?.and_then(|outcome| match outcome {
+            std::array::from_fn(|side| names[side].map(|name| (name, &roots[side].tables[name])));
+        let outcome = merge_table(versions, host, writer)?.and_then(|outcome| match outcome {
             Some((name, ..)) if merged.root.tables.contains_key(name) => {
                 Err(format!("each side gave another table the name `{name}`"))
             }
@@ -165,37 +216,30 @@ fn merge_tables(base: &Root, ours: &Root, theirs: &Root, writer: &ChunkWriter) -
                 merged.root.set_slot(name, Some(slot));
                 merged.unresolved.conflicts.extend(conflicts.map(|conflicts| (name.to_owned(), conflicts)));
             }
-            Err(description) => {
-                let statement = |side: usize| {
-                    versions[side].map_or(Ok(String::new()), |(name, slot)| {
-                        slot.table().map(|table| table.create_statement(name))
-                    })
-                };
-                let name = names[1].or(names[2]).or(names[0]).unwrap_or_default();
-                let clash = SchemaClash { description, statements: [statement(0)?, statement(1)?, statement(2)?] };
-                merged.unresolved.schema_clashes.insert(name.to_owned(), clash);
-                versions[1].into_iter().for_each(|(name, slot)| merged.root.set_slot(name, Some(slot.clone())));
-            }
+            Err(description) => merged.add_table_clash(versions, description)?,
         }
     }
     for name in ours.views.keys().chain(theirs.views.keys()) {
-        let views = [base, ours, theirs].map(|root| root.view(name));
+        let views = roots.map(|root| root.view(name));
         let view = if views[0] == views[1] { views[2] } else { views[1] };
         let clashes_with_table = view.is_some() && merged.root.tables.contains_key(name);
         if clashes_with_table || (views[0] != views[1] && views[0] != views[2] && views[1] != views[2]) {
-            let statements = views.map(|view| view.map(|view| view.sql.clone()).unwrap_or_default());
-            let description = format!("the two sides define `{name}` differently");
-            merged.unresolved.schema_clashes.insert(name.clone(), SchemaClash { description, statements });
+            merged.add_view_clash(name, roots, format!("the two sides define `{name}` differently"));
+        } else {
+            merged.root.set_view(name, view.cloned());
         }
-        merged.root.set_view(name, view.filter(|_| !clashes_with_table).cloned());
     }
-    follow_renamed_parents(&mut merged.root, [ours, theirs], writer)?;
+    merged.follow_renames(roots, host, writer)?;
     Ok(merged)
 }
 
-type Outcome<'a> = Result<Option<(&'a str, Slot, Option<Conflicts>)>, String>;
+type Outcome<'a> = Result<Option<(&'a str, Slot, Option<Conflicts>)>, Clash>;
 
-fn merge_table<'a>([base, ours, theirs]: [Version<'a>; 3], writer: &ChunkWriter) -> Result<Outcome<'a>> {
+fn merge_table<'a>(
+    [base, ours, theirs]: [Version<'a>; 3],
+    host: &dyn Host,
+    writer: &ChunkWriter,
+) -> Result<Outcome<'a>> {
     let is_unchanged = |slot: &Slot| -> Result<bool> {
         let Some((_, base)) = base else { return Ok(false) };
         Ok(slot.is_stored_as(base)
@@ -225,36 +269,14 @@ fn merge_table<'a>([base, ours, theirs]: [Version<'a>; 3], writer: &ChunkWriter)
         return Ok(Ok(Some((name, theirs.clone(), None))));
     }
     let base = base.map(|(_, slot)| slot.table()).transpose()?;
-    Ok(match coppice_table::merge(base, ours.table()?, theirs.table()?, writer)? {
-        Ok(merged) => Ok(Some((name, Slot::new(merged.table), merged.conflicts))),
-        Err(conflict) => Err(conflict.0),
+    let (ours, theirs) = (ours.table()?, theirs.table()?);
+    let MergedTable { table, conflicts } = match coppice_table::merge(base, ours, theirs, writer)? {
+        Ok(merged) => merged,
+        Err(conflict) => return Ok(Err(conflict.0)),
+    };
+    Ok(match follow_columns(table.schema(), [ours.schema(), theirs.schema()], host) {
+        Ok(schema) if schema == **table.schema() => Ok(Some((name, Slot::new(table), conflicts))),
+        Ok(schema) => Ok(Some((name, Slot::new(table.altered(schema, writer)?), conflicts))),
+        Err(clash) => Err(clash),
     })
-}
-
-/// One side's foreign key may name a table or column that the other side renamed.
-fn follow_renamed_parents(root: &mut Root, sides: [&Root; 2], writer: &ChunkWriter) -> Result<()> {
-    for (name, slot) in root.tables.clone().iter().filter(|(_, slot)| !slot.parents().is_empty()) {
-        let mut schema = Schema::clone(slot.table()?.schema());
-        for (key, side) in sides
-            .iter()
-            .flat_map(|side| (0..schema.foreign_keys.len()).map(move |key| (key, *side)))
-            .collect::<Vec<_>>()
-        {
-            let key = &mut schema.foreign_keys[key];
-            let Some(parent_name) = root.counterpart(&key.parent_table, side) else { continue };
-            let (old, new) = (side.existing_table(&key.parent_table)?, root.existing_table(parent_name)?);
-            let (old, new) = (old.schema(), new.schema());
-            for column in key.parent_columns.iter_mut().filter(|column| new.position_named(column).is_none()) {
-                let renamed = old.position_named(column).and_then(|position| new.position(old.columns[position].id));
-                renamed.into_iter().for_each(|position| column.clone_from(&new.columns[position].name));
-            }
-            if !root.tables.contains_key(&key.parent_table) {
-                key.parent_table = parent_name.to_owned();
-            }
-        }
-        if schema != **slot.table()?.schema() {
-            root.set_table(name, Some(slot.table()?.altered(schema, writer)?));
-        }
-    }
-    Ok(())
 }

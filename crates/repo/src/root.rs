@@ -27,6 +27,15 @@ impl View {
     }
 }
 
+/// False proves that `sql` does not use this name.
+pub(crate) fn may_name(sql: &str, name: &str) -> bool {
+    let (sql, name) = (sql.to_lowercase().replace('`', " "), name.to_lowercase());
+    let is_word_part = |character: char| character.is_alphanumeric() || character == '_';
+    let stands_alone =
+        |(at, _)| !sql[..at].ends_with(is_word_part) && !sql[at + name.len()..].starts_with(is_word_part);
+    name.contains('`') || sql.match_indices(&name).any(stands_alone)
+}
+
 /// Cheap to clone. Names are case-sensitive, and a table is read when it is first used.
 #[derive(Clone, Default)]
 pub struct Root {
@@ -139,6 +148,18 @@ impl Root {
 
     pub fn views(&self) -> impl Iterator<Item = (&str, &View)> {
         self.views.iter().map(|(name, view)| (name.as_str(), view))
+    }
+
+    /// Each after those whose names are words of its text, and so after those that it reads.
+    pub fn views_in_order(&self) -> Vec<(&str, &View)> {
+        let (mut waiting, mut ordered): (Vec<_>, _) = (self.views().collect(), Vec::new());
+        while !waiting.is_empty() {
+            let is_ready = |(name, view): &(&str, &View)| {
+                waiting.iter().all(|(other, _)| other == name || !may_name(&view.sql, other))
+            };
+            ordered.push(waiting.remove(waiting.iter().position(is_ready).unwrap_or(0)));
+        }
+        ordered
     }
 
     /// Whether it has a table or a view of this name.

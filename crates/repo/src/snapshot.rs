@@ -9,7 +9,7 @@ use crate::format::{kind, refs};
 use crate::recent_roots::RecentRoots;
 use crate::revision::DETACHED;
 use crate::working_set::WorkingSet;
-use crate::{Commit, Error, Operation, Result, Root};
+use crate::{Commit, Error, Operation, Result, Root, Unresolved};
 
 #[derive(Clone)]
 pub(crate) struct State {
@@ -132,6 +132,16 @@ impl Snapshot {
 
     pub fn operation(&self) -> Result<Option<&Operation>> {
         Ok(self.working_set()?.index.operation.as_ref())
+    }
+
+    /// What the operation in progress has left open, and the violations that were recorded on request.
+    pub fn unresolved(&self) -> Result<Unresolved> {
+        let WorkingSet { root, index } = self.working_set()?;
+        let mut unresolved = index.operation.as_ref().map(|it| it.unresolved.clone()).unwrap_or_default();
+        for (name, records) in index.findings.iter().filter(|(name, _)| root.contains(name)) {
+            unresolved.violations.entry(name.clone()).or_insert_with(|| records.clone());
+        }
+        Ok(unresolved)
     }
 
     pub fn has_branch(&self, name: &str) -> bool {

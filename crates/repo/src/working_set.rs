@@ -1,5 +1,6 @@
 //! A branch's uncommitted state: its working and staged roots, and a merge that waits to be finished.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -22,6 +23,8 @@ pub(crate) struct WorkingSet {
 pub(crate) struct Index {
     pub staged: Root,
     pub operation: Option<Operation>,
+    /// The violations that a check on request has recorded, as in `Unresolved::violations`.
+    pub findings: BTreeMap<String, Table>,
     /// How many rows this branch's commits may still rewrite in compaction. A new branch starts with none, so
     /// that many forks do not each repeat one large compaction.
     pub compaction_budget_rows: u64,
@@ -72,7 +75,13 @@ pub struct Operation {
 
 impl WorkingSet {
     pub fn clean(root: Root) -> Self {
-        let index = Index { staged: root.clone(), operation: None, compaction_budget_rows: 0, stamp: new_stamp() };
+        let index = Index {
+            staged: root.clone(),
+            operation: None,
+            findings: BTreeMap::new(),
+            compaction_budget_rows: 0,
+            stamp: new_stamp(),
+        };
         Self { root: root.with_new_stamps(), index: Arc::new(index) }
     }
 
@@ -96,16 +105,28 @@ impl WorkingSet {
         node.child(&self.root.save(writer)?);
         node.child(&index.staged.save(writer)?).number(index.compaction_budget_rows);
         node.children(&index.operation.as_ref().map(|operation| operation.save(writer)).transpose()?);
+        if !index.findings.is_empty() {
+            save_violations(&index.findings, &mut node, writer)?;
+        }
         Ok(node.put(writer)?)
     }
 
     pub fn load(chunk: &Chunk) -> Result<Self> {
-        let (root, staged, compaction_budget_rows, operation) = chunk
-            .decode(kind::WORKING_SET, |input, children| {
-                Ok((children.one()?, children.one()?, input.number()?, children.counted(input)?.pop()))
+        let (root, staged, compaction_budget_rows, operation, findings) =
+            chunk.decode(kind::WORKING_SET, |input, children| {
+                let (root, staged, budget) = (children.one()?, children.one()?, input.number()?);
+                let operation = children.counted(input)?.pop();
+                let findings = (!input.is_empty()).then(|| input.list(|input| Ok((input.text()?, children.one()?))));
+                Ok((root, staged, budget, operation, findings.transpose()?.unwrap_or_default()))
             })?;
         let operation = operation.as_ref().map(Operation::load).transpose()?;
-        let index = Index { staged: Root::load(&staged)?, operation, compaction_budget_rows, stamp: new_stamp() };
+        let index = Index {
+            staged: Root::load(&staged)?,
+            operation,
+            findings: load_violations(findings)?,
+            compaction_budget_rows,
+            stamp: new_stamp(),
+        };
         Ok(Self { root: Root::load(&root)?, index: Arc::new(index) })
     }
 
@@ -152,10 +173,7 @@ impl Operation {
         node.head.list(schema_clashes, |out, (name, clash)| {
             clash.statements.iter().fold(out.text(name).text(&clash.description), |out, statement| out.text(statement))
         });
-        node.head.size(violations.len());
-        for (name, rows) in violations {
-            node.child(&rows.clone().save(writer)?).text(name);
-        }
+        save_violations(violations, &mut node, writer)?;
         Ok(node.put(writer)?)
     }
 
@@ -188,12 +206,21 @@ impl Operation {
                 .map(|(name, chunk)| Ok((name, Conflicts::load(&chunk)?)))
                 .collect::<Result<_>>()?,
             schema_clashes: clashes.into_iter().collect(),
-            violations: violations
-                .into_iter()
-                .map(|(name, chunk)| Ok((name, Table::load(&chunk)?)))
-                .collect::<Result<_>>()?,
+            violations: load_violations(violations)?,
         };
         let (source, rebase) = (Commit::load(&source)?, rebase.first().map(Rebase::load).transpose()?);
         Ok(Self { kind, source, source_name: texts.0, message: texts.1, touched, unresolved, rebase })
     }
+}
+
+fn save_violations(violations: &BTreeMap<String, Table>, node: &mut Node, writer: &ChunkWriter) -> Result<()> {
+    node.head.size(violations.len());
+    for (name, rows) in violations {
+        node.child(&rows.clone().save(writer)?).text(name);
+    }
+    Ok(())
+}
+
+fn load_violations(chunks: Vec<(String, Chunk)>) -> Result<BTreeMap<String, Table>> {
+    chunks.into_iter().map(|(name, chunk)| Ok((name, Table::load(&chunk)?))).collect()
 }

@@ -27,3 +27,4 @@ pub use process::{Interrupter, THREAD_STACK_BYTES, compute_generated, rows_break
 pub use run::Prepared;
 pub use session::Session;
 pub use transfer::LocalLoad;
+pub use versioning::read_names;

@@ -1,6 +1,7 @@
 //! What a statement gives back.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
@@ -145,12 +146,21 @@ pub struct Batches {
     process: Arc<Process>,
     /// Whether it is the statement's result, so that the statement lasts as long as it does.
     pub(crate) ends_statement: bool,
+    pub(crate) counts_as_found: bool,
 }
 
 impl Batches {
     pub(crate) fn new(columns: Arc<[ResultColumn]>, start: Start, process: Arc<Process>) -> Self {
         let source = start().fuse().boxed();
-        Self { columns, start, source, time_zone: TimeZone::default(), process, ends_statement: false }
+        Self {
+            columns,
+            start,
+            source,
+            time_zone: TimeZone::default(),
+            process,
+            ends_statement: false,
+            counts_as_found: false,
+        }
     }
 
     /// The same query from its first row, on the same versions of its tables. Nothing runs until it is read.
@@ -170,6 +180,9 @@ impl Batches {
 
     pub async fn next(&mut self) -> Result<Option<Batch>> {
         let Some(mut batch) = self.process.unless_interrupted(self.source.try_next()).await? else { return Ok(None) };
+        if self.counts_as_found {
+            self.process.found_rows.fetch_add(batch.row_count as u64, Ordering::Relaxed);
+        }
         for (array, column) in batch.columns.iter_mut().zip(self.columns.iter()) {
             if matches!(column.ty, SqlType::Timestamp(_)) && self.time_zone != TimeZone::default() {
                 let instants = array.as_primitive::<TimestampMicrosecondType>();

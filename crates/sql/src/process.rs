@@ -9,7 +9,7 @@ use arrow_array::cast::AsArray;
 use arrow_buffer::BooleanBuffer;
 use coppice_dialect::bind::bind_stored_expr;
 use coppice_expr::{Context, Settings, TimeZone};
-use coppice_repo::Host;
+use coppice_repo::{Host, Names, Namespace};
 use coppice_table::{Batch, BoxError, Schema};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -47,6 +47,7 @@ impl Processes {
             checks_foreign_keys: AtomicBool::new(true),
             allows_conflicts: AtomicBool::new(false),
             lock_wait_seconds: AtomicU64::new(0),
+            found_rows: AtomicU64::new(0),
         });
         self.by_id.lock().insert(id, Arc::downgrade(&process));
         process
@@ -70,6 +71,8 @@ pub(crate) struct Process {
     pub checks_foreign_keys: AtomicBool,
     pub allows_conflicts: AtomicBool,
     pub lock_wait_seconds: AtomicU64,
+    /// What FOUND_ROWS() gives. A result that streams adds to it.
+    pub found_rows: AtomicU64,
 }
 
 pub(crate) struct Activity {
@@ -171,6 +174,10 @@ impl Host for Process {
 
     fn check(&self, schema: &Schema, sql: &str, rows: &Batch) -> Result<BooleanBuffer, BoxError> {
         Ok(rows_breaking_check(schema, sql, rows)?)
+    }
+
+    fn read_names(&self, sql: &str, namespace: Namespace) -> Result<Names, BoxError> {
+        Ok(crate::read_names(sql, namespace)?)
     }
 
     fn generate(&self, schema: &Schema, rows: &mut Batch) -> Result<(), BoxError> {

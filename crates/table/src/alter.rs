@@ -2,18 +2,26 @@
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use coppice_store::ChunkWriter;
-use coppice_types::{convert, convert_array, repeat_value};
+use coppice_types::{ConvertError, SqlType, convert, convert_array, repeat_value};
 
 use crate::shape::Shape;
 use crate::storage::Summary;
 use crate::table::number_after;
 use crate::{Batch, Error, Load, LoadMode, Result, Schema, Table};
 
+/// Turns a column's values from one type into another, or gives `None` to leave that to `convert_array`.
+pub type Conversion<'a> = dyn Fn(&ArrayRef, &SqlType, &SqlType) -> Option<Result<ArrayRef, ConvertError>> + 'a;
+
 impl Table {
     /// Columns are matched by id, and new ones hold their fill. Adding, dropping, renaming and widening write no
     /// rows; any other change of type, or of the primary key, rewrites the table. Constraints are not checked.
-    pub fn altered(&self, mut schema: Schema, writer: &ChunkWriter) -> Result<Self> {
+    pub fn altered(&self, schema: Schema, writer: &ChunkWriter) -> Result<Self> {
+        self.altered_by(schema, &|_, _, _| None, writer)
+    }
+
+    pub fn altered_by(&self, mut schema: Schema, conversion: &Conversion, writer: &ChunkWriter) -> Result<Self> {
         schema.validate()?;
         let table = self.flushed(writer)?;
         let old = table.schema();
@@ -28,7 +36,7 @@ impl Table {
         let mut altered = if keeps_rows && shape.has_same_keys(&table.state().rows.shape) {
             table.with_rows(Arc::new(schema), table.state().rows.viewed_as(shape), writer)?
         } else {
-            table.rewritten(schema, writer)?
+            table.rewritten(schema, conversion, writer)?
         };
         let was_counted = |id| old.position(id).is_some_and(|position| old.columns[position].auto_increment);
         let mut next = self.next_auto_increment().max(altered.next_auto_increment());
@@ -48,7 +56,7 @@ impl Table {
             .try_fold(1, |next, batch| Ok(number_after(&Summary::highest(&batch?.columns[0])).max(next)))
     }
 
-    fn rewritten(&self, schema: Schema, writer: &ChunkWriter) -> Result<Self> {
+    fn rewritten(&self, schema: Schema, conversion: &Conversion, writer: &ChunkWriter) -> Result<Self> {
         let old = self.schema();
         let mut empty = Table::create(schema.clone())?;
         empty.change().id = self.id();
@@ -57,8 +65,12 @@ impl Table {
         for batch in self.sorted_batches(&(0..old.columns.len()).collect::<Vec<_>>())? {
             let batch = batch?;
             let columns = schema.columns.iter().map(|column| match old.position(column.id) {
-                Some(position) => convert_array(&batch.columns[position], &old.columns[position].ty, &column.ty)
-                    .map_err(|(_, cause)| Error::Misfit { column: column.name.clone(), cause }),
+                Some(position) => {
+                    let (values, ty) = (&batch.columns[position], &old.columns[position].ty);
+                    let converted = conversion(values, ty, &column.ty)
+                        .unwrap_or_else(|| convert_array(values, ty, &column.ty).map_err(|(_, cause)| cause));
+                    converted.map_err(|cause| Error::Misfit { column: column.name.clone(), cause })
+                }
                 None => Ok(repeat_value(&column.fill, &column.ty, batch.row_count)),
             });
             load.push(Batch { columns: columns.collect::<Result<_>>()?, row_count: batch.row_count }, None)?;

@@ -23,6 +23,7 @@ mod storage;
 mod table;
 mod write;
 
+pub use alter::Conversion;
 pub use batch::Batch;
 pub use diff::{ColumnPair, Diff, DiffBatch, DiffCounts, change_kind};
 pub use error::{BoxError, Error, Result};

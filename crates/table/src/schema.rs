@@ -60,6 +60,13 @@ impl Column {
             fill: Value::Null,
         }
     }
+
+    /// The default as an expression. That of a TIMESTAMP is kept in UTC, whatever the zone of whoever inserts.
+    pub fn default_sql(&self) -> Option<String> {
+        let sql = self.default.as_ref()?;
+        let time = sql.strip_suffix('\'').filter(|_| matches!(self.ty, SqlType::Timestamp(_)));
+        Some(time.map_or_else(|| sql.clone(), |time| format!("{time}+00:00'")))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

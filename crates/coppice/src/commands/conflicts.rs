@@ -58,10 +58,7 @@ pub fn run(command: Command, out: &mut Out) -> Result {
 
 fn cat(context: &Context, tables: &[String], out: &mut Out) -> Result {
     let snapshot = context.snapshot()?;
-    let (root, unresolved) = (
-        snapshot.working_root()?,
-        snapshot.operation()?.map(|operation| operation.unresolved.clone()).unwrap_or_default(),
-    );
+    let (root, unresolved) = (snapshot.working_root()?, snapshot.unresolved()?);
     for name in if tables.iter().any(|name| name == ".") { unresolved.table_names() } else { tables.to_vec() } {
         writeln!(out, "{HEADING}{}{HEADING:#}", visible(&name))?;
         if let Some(clash) = unresolved.schema_clashes.get(&name) {

@@ -60,13 +60,7 @@ fn write_script(revision: &Revision, is_schema_only: bool, out: impl Write) -> R
             writeln!(out, "COMMIT;")?;
         }
     }
-    // A view can be made only after those that it reads, which its text must name.
-    let mut waiting: Vec<_> = revision.root.views().collect();
-    while !waiting.is_empty() {
-        let is_ready = |(name, view): &(&str, &coppice_repo::View)| {
-            waiting.iter().all(|(other, _)| other == name || !view.sql.contains(other))
-        };
-        let (name, view) = waiting.remove(waiting.iter().position(is_ready).unwrap_or(0));
+    for (name, view) in revision.root.views_in_order() {
         writeln!(out, "DROP VIEW IF EXISTS {};\n{};", quote_identifier(name), view.create_statement(name))?;
     }
     writeln!(out, "SET FOREIGN_KEY_CHECKS = 1;")?;

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::Command;
 
-use coppice_repo::{OperationKind, RebaseAction, RebaseStep};
+use coppice_repo::{OperationKind, RebaseStep};
 
 use super::log::subject;
 use super::merge::{InProgress, operate};
@@ -43,10 +43,7 @@ pub fn run(args: Args, out: &mut Out) -> Result {
     let (planned_head, offered) = (snapshot.head()?, snapshot.rebase_plan(&upstream)?);
     let steps = read_plan(&edited(&offered)?, &offered)?;
     operate(OperationKind::Rebase, &args.in_progress, out, |draft, committer| {
-        if draft.head()? != planned_head {
-            return Err(coppice_repo::Error::WriteConflict(format!("branch '{}'", draft.branch())));
-        }
-        draft.rebase_by_plan(&upstream, steps, committer)
+        draft.rebase_by_plan(&planned_head, &upstream, steps, committer)
     })
 }
 
@@ -67,25 +64,9 @@ fn read_plan(text: &str, offered: &[RebaseStep]) -> Result<Vec<RebaseStep>> {
     if lines.is_empty() {
         return Err(CliError::new("the plan has no steps, so nothing was done"));
     }
-    let mut steps = Vec::new();
-    for line in lines {
-        let fault = |reason: &str| CliError::new(format_args!("`{line}`: {reason}"));
-        let mut words = line.split_whitespace();
-        let (verb, hash) =
-            (words.next().unwrap_or_default(), words.next().ok_or_else(|| fault("a step needs a commit"))?);
-        let step = offered.iter().find(|step| step.commit.id().to_string() == hash).cloned();
-        let step = step.ok_or_else(|| fault("that is none of the commits to rebase"))?;
-        steps.push(match verb {
-            "drop" | "d" => continue,
-            "pick" | "p" => step,
-            "reword" | "r" => RebaseStep { message: words.collect::<Vec<_>>().join(" "), ..step },
-            "squash" | "s" | "fixup" | "f" if steps.is_empty() => {
-                return Err(fault("there is no commit before it to join"));
-            }
-            "squash" | "s" => RebaseStep { action: RebaseAction::Squash, ..step },
-            "fixup" | "f" => RebaseStep { action: RebaseAction::Fixup, ..step },
-            _ => return Err(fault("a step is pick, reword, squash, fixup or drop")),
-        });
-    }
-    Ok(steps)
+    let parts = |line: &str| {
+        let mut words = line.split_whitespace().map(str::to_owned);
+        [words.next().unwrap_or_default(), words.next().unwrap_or_default(), words.collect::<Vec<_>>().join(" ")]
+    };
+    Ok(RebaseStep::edited(offered, lines.into_iter().map(parts))?)
 }

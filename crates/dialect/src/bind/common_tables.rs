@@ -71,6 +71,10 @@ impl Binder<'_> {
         rows
     }
 
+    pub(super) fn is_common_table(&self, name: &str) -> bool {
+        self.environment.common_tables.iter().any(|table| table.name == name)
+    }
+
     pub(super) fn common_table(&mut self, name: &str) -> Result<Option<Rows>> {
         let Some(table) = self.environment.common_tables.iter().rfind(|table| table.name == name) else {
             return Ok(None);

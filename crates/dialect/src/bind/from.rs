@@ -20,7 +20,7 @@ pub(super) struct Joined {
 }
 
 impl Joined {
-    fn of(Rows { plan, labels }: Rows, database: Option<&str>, table: &str) -> Self {
+    pub(super) fn of(Rows { plan, labels }: Rows, database: Option<&str>, table: &str) -> Self {
         let (database, table) = (database.map(Arc::from), Some(Arc::from(table)));
         let names = labels.into_iter().zip(plan.columns.clone()).map(|(label, field)| {
             let reach = if label.name == ROW_NUMBER_COLUMN { Reach::Hidden } else { Reach::Any };
@@ -213,7 +213,14 @@ impl Binder<'_> {
                         self.table_function("read_file", &[(*path).into()], stem, alias.as_ref())
                     }
                     (Some(_), ..) => Err(faults::unsupported("table function", name)),
-                    (None, None, _) => self.named_table(&parts, None, alias.as_ref()),
+                    (None, None, _) => {
+                        if let [ast::ObjectNamePart::Identifier(table)] = &name.0[..]
+                            && !self.is_common_table(&table.value)
+                        {
+                            self.mention_table(table, alias.is_some());
+                        }
+                        self.named_table(&parts, None, alias.as_ref())
+                    }
                     (None, Some(ast::TableVersion::ForSystemTimeAsOf(revision)), _) => {
                         let revision = self.constant(revision)?;
                         self.named_table(&parts, Some(revision), alias.as_ref())
@@ -231,6 +238,9 @@ impl Binder<'_> {
                 let rows = self.query(subquery);
                 self.block().scope = Scope::default();
                 Ok(Joined::of(rows?.aliased(alias)?, None, &alias.name.value))
+            }
+            TableFactor::JsonTable { json_expr, json_path, columns, alias } => {
+                self.json_table(json_expr, (json_path, columns), alias.as_ref())
             }
             TableFactor::NestedJoin { table_with_joins, alias: None } => self.joins(table_with_joins),
             _ => Err(faults::unsupported("table", factor)),

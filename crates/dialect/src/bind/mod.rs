@@ -8,6 +8,8 @@ mod common_tables;
 mod faults;
 mod from;
 mod grouping;
+mod json_table;
+mod mentions;
 mod names;
 mod query;
 mod scalar;
@@ -21,8 +23,10 @@ pub use catalog::{Batches, Catalog, Parts, Relation, TableData, VirtualTable};
 use common_tables::CommonTable;
 use coppice_expr::{Error, Expr, Result};
 use coppice_types::{SqlType, Value};
+pub use mentions::{Mention, mentions_in_query, mentions_in_stored_expr};
 use names::{Block, Clause, Name, Reach, Scope};
 use sqlparser::ast;
+use sqlparser::tokenizer::Span;
 pub use stored::bind_stored_expr;
 use subqueries::Deferred;
 
@@ -85,14 +89,7 @@ pub fn bind_expr(
     parameters: &[Expr],
 ) -> Result<BoundExpr> {
     let mut binder = Binder::new(catalog, parameters);
-    let names = columns.iter().map(|column| {
-        let field = binder.ids.field(column.ty.clone(), column.nullable);
-        let label = Label { name: column.name.to_owned(), origin: None };
-        let reach = if column.needs_table { Reach::Qualified } else { Reach::Any };
-        Name { label, field, database: None, table: Some(column.table.into()), reach }
-    });
-    let block = Block { scope: Scope(names.collect()), clause: Clause::Lone, ..Block::default() };
-    let expr = binder.within(block, |binder| binder.expr(expr))?;
+    let expr = binder.lone_expr(expr, columns)?;
     Ok(BoundExpr { expr, is_cacheable: binder.is_cacheable })
 }
 
@@ -134,6 +131,8 @@ struct Binder<'a> {
     /// How each recursive CTE runs, but for its step.
     recursions: Vec<Recursion>,
     is_cacheable: bool,
+    /// Kept only if they are asked for.
+    mentions: Option<Vec<Mention<Span>>>,
 }
 
 impl<'a> Binder<'a> {
@@ -151,7 +150,20 @@ impl<'a> Binder<'a> {
             shared: Vec::new(),
             recursions: Vec::new(),
             is_cacheable: true,
+            mentions: None,
         }
+    }
+
+    /// The ids of `columns` are their places, so nothing may have been bound before.
+    fn lone_expr(&mut self, expr: &ast::Expr, columns: &[NamedColumn<'_>]) -> Result<Expr> {
+        let names = columns.iter().map(|column| {
+            let field = self.ids.field(column.ty.clone(), column.nullable);
+            let label = Label { name: column.name.to_owned(), origin: None };
+            let reach = if column.needs_table { Reach::Qualified } else { Reach::Any };
+            Name { label, field, database: None, table: Some(column.table.into()), reach }
+        });
+        let block = Block { scope: Scope(names.collect()), clause: Clause::Lone, ..Block::default() };
+        self.within(block, |binder| binder.expr(expr))
     }
 
     fn within<T>(&mut self, block: Block, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

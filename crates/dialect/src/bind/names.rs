@@ -176,14 +176,17 @@ impl Block {
 
 impl Binder<'_> {
     /// `[[database.]table.]column`, looked for in each SELECT from this one outwards.
-    pub(super) fn column(&mut self, parts: &[Ident]) -> Result<Expr> {
-        let parts: Vec<_> = parts.iter().map(|part| part.value.as_str()).collect();
+    pub(super) fn column(&mut self, written: &[Ident]) -> Result<Expr> {
+        let parts: Vec<_> = written.iter().map(|part| part.value.as_str()).collect();
         let (qualifier, column) = (&parts[..parts.len() - 1], parts[parts.len() - 1]);
         let mut in_aggregate = false;
         for (distance, block) in self.environment.blocks.iter().rev().enumerate() {
             in_aggregate |= block.is_in_aggregate;
             match block.resolve(qualifier, column, distance > 0, in_aggregate)? {
-                Some(expr) if expr.args().is_empty() => return Ok(expr),
+                Some(expr) if expr.args().is_empty() => {
+                    self.mention_column(&written[written.len() - 1], &expr);
+                    return Ok(expr);
+                }
                 Some(item) => return Ok(self.wrap(Deferred::Alias, item)),
                 None => {}
             }

@@ -21,10 +21,6 @@ pub(super) struct Outputs {
 fn refuse_foreign_clauses(select: &ast::Select) -> Result<()> {
     faults::refuse([
         (matches!(select.distinct, Some(ast::Distinct::On(_))), "DISTINCT ON"),
-        (
-            select.select_modifiers.as_ref().is_some_and(|modifiers| modifiers.sql_calc_found_rows),
-            "SQL_CALC_FOUND_ROWS",
-        ),
         (select.top.is_some(), "TOP"),
         (select.exclude.is_some(), "EXCLUDE"),
         (select.into.is_some(), "INTO in this place"),
@@ -100,6 +96,13 @@ impl Binder<'_> {
             _ => return Err(faults::unsupported("select item", item)),
         };
         let mut expr = self.expr(syntax)?;
+        match item {
+            SelectItem::UnnamedExpr(ast::Expr::Identifier(name)) => self.mention_label(name),
+            SelectItem::UnnamedExpr(ast::Expr::CompoundIdentifier(parts)) => {
+                self.mention_label(&parts[parts.len() - 1])
+            }
+            _ => {}
+        }
         if expr.is_volatile() {
             expr = self.wrap(Deferred::Once, expr);
         }

@@ -11,7 +11,11 @@ use crate::parse::parse_expr;
 
 /// Binds the text of a default, CHECK or generated column to the positions of a stored row.
 pub fn bind_stored_expr(table: &str, schema: &Schema, sql: &str) -> Result<Expr> {
-    // Every column may be NULL, since NOT NULL is checked only when a row is complete.
+    Ok(bind_expr(&parse_expr(sql).map_err(Error::syntax)?, &stored_columns(table, schema), &mut NoSession, &[])?.expr)
+}
+
+/// Every column may be NULL, since NOT NULL is checked only when a row is complete.
+pub(super) fn stored_columns<'a>(table: &'a str, schema: &'a Schema) -> Vec<NamedColumn<'a>> {
     let named = schema.columns.iter().map(|column| NamedColumn {
         table,
         name: &column.name,
@@ -19,10 +23,10 @@ pub fn bind_stored_expr(table: &str, schema: &Schema, sql: &str) -> Result<Expr>
         nullable: true,
         needs_table: false,
     });
-    Ok(bind_expr(&parse_expr(sql).map_err(Error::syntax)?, &named.collect::<Vec<_>>(), &mut NoSession, &[])?.expr)
+    named.collect()
 }
 
-struct NoSession;
+pub(super) struct NoSession;
 
 fn outside_row<T>(name: &str) -> Result<T> {
     Err(Error::new(3816, "HY000", format!("A constraint or generated column cannot refer to {name}")))

@@ -169,7 +169,7 @@ impl Grammar<'_> {
         self.with_text(literal).map(|((), sql)| ColumnDefault::Literal(sql))
     }
 
-    fn column_type(&mut self, column: &str) -> Result<SqlType> {
+    pub(super) fn column_type(&mut self, column: &str) -> Result<SqlType> {
         self.eat("NATIONAL");
         let position = self.position();
         let name = match self.eat_any(&["DOUBLE PRECISION", "CHARACTER VARYING", "CHAR VARYING", "LONG VARCHAR"]) {

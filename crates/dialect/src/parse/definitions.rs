@@ -85,6 +85,12 @@ impl Grammar<'_> {
             let (table, mut changes) = (self.table_name()?, vec![Alteration::Drop(ConstraintKind::Index, name)]);
             return self.options(&mut changes).map(|()| Definition::AlterTable { table, changes });
         }
+        if self
+            .eat_any(&["TRIGGER IF EXISTS", "PROCEDURE IF EXISTS", "FUNCTION IF EXISTS", "EVENT IF EXISTS"])
+            .is_some()
+        {
+            return self.table_name().map(|_| Definition::NoEffect);
+        }
         let temporary = self.eat("TEMPORARY");
         let Some(kind) = self.eat_any(&["TABLE", "TABLES", "VIEW"]) else {
             return unsupported(format!("DROP {}", self.word()?.to_uppercase()));
@@ -234,7 +240,7 @@ impl Grammar<'_> {
             if !self.sees_any(&["CHARACTER", "CHARSET"]) {
                 self.optional_name()?;
             }
-            return self.options(&mut Vec::new()).map(|()| Definition::AlterDatabase);
+            return self.options(&mut Vec::new()).map(|()| Definition::NoEffect);
         }
         let Some(table) = self.after("TABLE", Self::table_name)? else { return self.view("ALTER", true) };
         let mut changes = Vec::new();
@@ -279,6 +285,12 @@ impl Grammar<'_> {
             "RENAME" => {
                 self.eat_any(&["TO", "AS"]);
                 Alteration::Rename(self.table_name()?)
+            }
+            // Whether the planner may use an index changes no answer.
+            _ if self.eat("INDEX") => {
+                let name = self.name()?;
+                self.eat("INVISIBLE").then_some(()).map_or_else(|| self.expect("VISIBLE"), Ok)?;
+                Alteration::RenameIndex { from: name.clone(), to: name }
             }
             _ if self.eat_any(&["CHECK", "CONSTRAINT"]).is_some() => {
                 let (name, enforced) = (self.name()?, !self.eat("NOT"));

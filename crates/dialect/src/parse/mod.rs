@@ -17,6 +17,7 @@ mod shape;
 mod statement;
 mod tokens;
 
+use coppice_types::SqlType;
 use sqlparser::ast::{Expr, Query};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
@@ -28,6 +29,7 @@ pub use names::GENERATED_ALIAS_QUOTE;
 pub use script::{Script, ScriptStatement, split_statement};
 pub use shape::Shape;
 pub use statement::*;
+pub(crate) use tokens::extents_of;
 
 /// As MySQL's default `max_allowed_packet`.
 pub const STATEMENT_BYTES_MAX: usize = 64 << 20;
@@ -89,6 +91,11 @@ pub fn parse_query(text: &str) -> Result<Box<Query>, ParseError> {
 
 pub fn parse_expr(text: &str) -> Result<Expr, ParseError> {
     parse_with(text.as_bytes(), |grammar| grammar.expr()).map(|parsed| parsed.statement)
+}
+
+/// `column` is for errors.
+pub(crate) fn parse_column_type(column: &str, text: &str) -> Result<SqlType, ParseError> {
+    parse_with(text.as_bytes(), |grammar| grammar.column_type(column)).map(|parsed| parsed.statement)
 }
 
 /// Runs `work`, which recurses through a tree of `depth` levels, on a stack that has room for it.

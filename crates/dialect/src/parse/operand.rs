@@ -157,7 +157,9 @@ fn word_operand(parser: &mut Parser, word: Word) -> Result<Expr> {
             parser.prev_token();
             parser.expected_ref("an expression", parser.peek_token_ref())
         }
-        _ if is_call && is_one_of(&name, &["SUBSTRING", "SUBSTR", "MID", "CHAR"]) => worded_call(parser, name),
+        _ if is_call && is_one_of(&name, &["SUBSTRING", "SUBSTR", "MID", "CHAR", "JSON_VALUE"]) => {
+            worded_call(parser, name)
+        }
         _ if is_call => parser.parse_function(vec![name].into()),
         _ if is_one_of(&name, BARE_FUNCTIONS) => Ok(call(name, Vec::new())),
         _ if name.value.starts_with('@') && parser.consume_token(&Token::Assignment) => Ok(Expr::BinaryOp {
@@ -201,7 +203,7 @@ fn call(name: Ident, arguments: Vec<Expr>) -> Expr {
     })
 }
 
-/// `SUBSTRING(s FROM 2 FOR 3)` and `CHAR(65 USING utf8mb4)`.
+/// `SUBSTRING(s FROM 2 FOR 3)`, `CHAR(65 USING utf8mb4)` and `JSON_VALUE(j, '$' RETURNING DATE)`.
 fn worded_call(parser: &mut Parser, name: Ident) -> Result<Expr> {
     parser.advance_token();
     let mut arguments = vec![parser.parse_expr()?];
@@ -212,6 +214,10 @@ fn worded_call(parser: &mut Parser, name: Ident) -> Result<Expr> {
     let mut expr = call(name, arguments);
     if parser.parse_keyword(Keyword::USING) {
         expr = cast_to(expr, character_set_type(parser)?);
+    } else if matches!(&parser.peek_token_ref().token, Token::Word(word) if word.value.eq_ignore_ascii_case("RETURNING"))
+    {
+        parser.advance_token();
+        expr = cast_to(expr, parser.parse_data_type()?);
     }
     close(parser, expr)
 }

@@ -233,8 +233,8 @@ pub enum Definition {
         name: String,
         if_exists: bool,
     },
-    /// Sets options that Coppice does not keep.
-    AlterDatabase,
+    /// Sets options that Coppice does not keep, or drops a stored program if it exists, which none does.
+    NoEffect,
     CreateTable(CreateTable),
     AlterTable {
         table: TableName,

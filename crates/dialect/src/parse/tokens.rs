@@ -62,6 +62,12 @@ pub(super) fn token_index(span: Span) -> usize {
     span.start.column as usize - 1
 }
 
+/// The bytes of `text` that each span of its tree begins with.
+pub(crate) fn extents_of(text: &str, spans: impl Iterator<Item = Span>) -> Result<Vec<Range<usize>>, ParseError> {
+    let extents = tokenize(text.as_bytes())?.source.extents;
+    Ok(spans.map(|span| extents[token_index(span)].clone()).collect())
+}
+
 /// Words of other dialects that sqlparser would act on, and that MySQL takes as names.
 #[rustfmt::skip]
 const FOREIGN_KEYWORDS: &[Keyword] = {

@@ -42,7 +42,12 @@ impl Node {
         match self {
             Self::Scan { .. } | Self::Values(_) | Self::Project(_) | Self::Aggregate { .. } | Self::Union => 0,
             Self::Join { kind: JoinKind::Inner | JoinKind::Left | JoinKind::Full, .. } => 2,
-            Self::Join { .. } | Self::Filter(_) | Self::Window(_) | Self::Sort(_) | Self::Limit { .. } => 1,
+            Self::Join { .. }
+            | Self::Filter(_)
+            | Self::Window(_)
+            | Self::Lines(_)
+            | Self::Sort(_)
+            | Self::Limit { .. } => 1,
         }
     }
 }

@@ -65,6 +65,7 @@ impl Dependencies {
                 }
                 left
             }
+            Node::Lines(_) => Self { row_key: None, ..of_input(0) },
             Node::Join { kind: JoinKind::Full, .. } => Self::default(),
             Node::Join { .. } | Node::Window(_) | Node::Sort(_) | Node::Limit { .. } => of_input(0),
         }

@@ -6,6 +6,7 @@
 mod build;
 mod dependencies;
 mod query;
+mod repeatable;
 mod walk;
 
 use std::collections::BTreeSet;
@@ -58,6 +59,8 @@ pub enum Node {
     },
     /// The input's columns and then one for each call.
     Window(Window),
+    /// Each row of the input once for each line of this text, and then the line.
+    Lines(Expr),
     Sort(Vec<SortKey>),
     /// Constants, to be read with `row_limit`.
     Limit {

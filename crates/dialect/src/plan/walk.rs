@@ -37,6 +37,7 @@ macro_rules! exprs_of {
                 }
             }
             Node::Sort(keys) => found.extend(IntoIterator::into_iter(keys).map(|SortKey { expr, .. }| expr)),
+            Node::Lines(text) => found.push(text),
             Node::Limit { offset, count } => found.extend([offset, count]),
         }
         found
@@ -60,7 +61,7 @@ impl Node {
     /// Whether the order of its input's rows can show in its results. `is_order_seen` says so of its own rows.
     pub fn sees_order(&self, is_order_seen: bool) -> bool {
         match self {
-            Self::Filter(_) | Self::Project(_) | Self::Union => is_order_seen,
+            Self::Filter(_) | Self::Project(_) | Self::Lines(_) | Self::Union => is_order_seen,
             Self::Limit { .. } => true,
             Self::Window(window) => window.order.is_empty() && window.partition.is_empty(),
             Self::Aggregate { aggregates, .. } => aggregates.iter().any(|aggregate| match &aggregate.kind {
@@ -152,22 +153,6 @@ impl Plan {
         let mut copy = self.clone();
         renumber(&mut copy, &mut HashMap::new(), ids);
         copy
-    }
-
-    /// Whether two runs are sure to give the same rows, however their threads take turns.
-    pub(crate) fn is_repeatable(&self) -> bool {
-        !self.any(&mut |plan| {
-            let depends_on_order = match &plan.node {
-                Node::Limit { .. } | Node::Window(_) => true,
-                Node::Aggregate { aggregates, .. } => aggregates.iter().any(|aggregate| match aggregate.kind {
-                    AggregateKind::Count | AggregateKind::Min | AggregateKind::Max => false,
-                    AggregateKind::Sum => aggregate.ty == SqlType::Double,
-                    _ => true,
-                }),
-                _ => false,
-            };
-            depends_on_order || plan.node.exprs().into_iter().any(Expr::is_volatile)
-        })
     }
 
     /// The sides of `condition` if it equates something of this plan's columns with something of `other`'s, and

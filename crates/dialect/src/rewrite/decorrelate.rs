@@ -31,6 +31,10 @@ impl Decorrelator<'_> {
                     let joined = self.join(left, kind, right.inputs.remove(0), conditions)?;
                     return Ok(joined.extend(right.columns.into_iter().zip(exprs)));
                 }
+                Node::Lines(_) if is_product => {
+                    let (node, mut inputs, line) = right.into_parts();
+                    return Ok(Plan::new(node, vec![self.join(left, kind, inputs.remove(0), conditions)?], line));
+                }
                 Node::Aggregate { ref keys, .. } if is_product && keys.is_empty() => {
                     return self.join_totals(left, right, read);
                 }
@@ -165,6 +169,12 @@ impl Raiser<'_, '_> {
                     window.partition.extend(input.link_columns().iter().map(Field::expr));
                 }
                 Ok(Raised { plan: Plan::new(node, vec![input.plan], defined), link: input.link })
+            }
+            Node::Lines(_) => {
+                let (mut node, mut inputs, line) = plan.into_parts();
+                let input = self.raise(inputs.remove(0))?;
+                let input = self.resolve(input, &mut node)?;
+                Ok(Raised { plan: Plan::new(node, vec![input.plan], line), link: input.link })
             }
             Node::Limit { offset, count } => self.raise_limit(plan.inputs.remove(0), offset, count),
             Node::Join { .. } => self.raise_join(plan),
@@ -357,7 +367,7 @@ impl Raiser<'_, '_> {
         let is_repeatable = source.is_repeatable();
         if (!is_repeatable || source.depth() > COPIED_DEPTH_MAX) && source.can_share(shared) {
             source.replace_with(|plan| plan.share(shared));
-        } else if !is_repeatable {
+        } else if !is_repeatable && !source.make_repeatable() {
             return Err(Error::unsupported(
                 "a subquery that reads a random or order-dependent column of another subquery",
             ));

@@ -63,6 +63,8 @@ impl Estimator {
                 let rows = input(0);
                 rows * self.share(conditions, rows)
             }
+            // Nothing tells how long the texts are.
+            Node::Lines(_) => input(0) * 10.0,
             Node::Project(_) | Node::Window(_) | Node::Sort(_) => input(0),
             Node::Limit { count, .. } => input(0).min(count.as_literal().and_then(number).unwrap_or(f64::MAX)),
             Node::Aggregate { keys, .. } => {

@@ -75,6 +75,7 @@ impl Pruner<'_> {
                 retain(aggregates, &kept[keys.len()..]);
             }
             Node::Window(window) => retain(&mut window.calls, &kept),
+            Node::Lines(_) => kept.fill(true),
             Node::Union => {
                 let pruned = inputs.into_iter().map(|input| {
                     let mut columns = input.columns.clone();

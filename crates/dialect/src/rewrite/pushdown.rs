@@ -41,6 +41,7 @@ fn push(mut plan: Plan, mut conditions: Vec<Expr>) -> Plan {
         Node::Window(window) => conditions.into_iter().partition(|condition| {
             reads_only(condition, |id| window.partition.iter().any(|key| key.as_column() == Some(id)))
         }),
+        Node::Lines(_) => conditions.into_iter().partition(|condition| plan.inputs[0].provides(condition)),
         Node::Sort(_) => (conditions, Vec::new()),
         _ => (Vec::new(), conditions),
     };

@@ -108,7 +108,7 @@ impl Aggregate {
                 let count = over(Kind::Count, if distinct || arg.nullable() { vec![arg] } else { Vec::new() });
                 return Ok(match sum.ty() {
                     SqlType::Double => Expr::arithmetic(Arithmetic::Divide, sum, count),
-                    _ => average(sum, count, whole_digits, !is_window),
+                    _ => average(sum, count, whole_digits, !is_window, distinct),
                 });
             }
             "min" => (Kind::Min, arg),

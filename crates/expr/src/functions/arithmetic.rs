@@ -99,12 +99,15 @@ fn decimal_result(operator: Arithmetic, left: &Expr, right: &Expr) -> SqlType {
 
 /// The mean of exact numbers with `whole_digits`, from their sum and count. MySQL carries it to a multiple of
 /// nine digits and cuts off the rest, and rounds only what is shown.
-pub(crate) fn average(sum: Expr, count: Expr, whole_digits: u8, hides_digits: bool) -> Expr {
+pub(crate) fn average(sum: Expr, count: Expr, whole_digits: u8, hides_digits: bool, distinct: bool) -> Expr {
     static MEAN: Function = Function::internal("mean", |call| call.exact(quotient(call, false)))
         .fallible()
         .vectorised(|batch| kernels::quotient(batch, false));
     let shown = decimal_type(whole_digits, (sum.ty().scale() + DIVISION_DIGITS).min(SCALE_MAX));
-    let carried = shown.scale().next_multiple_of(9);
+    // MySQL divides in words of nine digits, and a sum of distinct values fills its last word.
+    let filled = (sum.ty().scale().next_multiple_of(9) + DIVISION_DIGITS).next_multiple_of(9);
+    let has_room = whole_digits + filled <= Decimal::DIGITS_MAX && filled <= HIDDEN_SCALE_MAX;
+    let carried = if distinct && has_room { filled } else { shown.scale().next_multiple_of(9) };
     let args = vec![sum, count.decimal()];
     if !hides_digits || carried > HIDDEN_SCALE_MAX {
         return OPERATORS[Arithmetic::Divide as usize].node(args, shown);

@@ -14,7 +14,7 @@ use crate::tree::Note;
 use crate::{Expr, Result};
 
 pub(super) static FUNCTIONS: [Function; 10] = [
-    Function::new("conv", &[Bytes, Integer, Integer], Returns::VarChar(65), convert_base).nullable(),
+    Function::new("conv", &[Bytes, Integer, Integer], Returns::VarChar(65), convert_base).tolerant(),
     Function::new("unhex", &[Bytes], Returns::Bytes, from_hex).nullable(),
     Function::new("to_base64", &[Bytes], Returns::Text, to_base64).tolerant(),
     Function::new("from_base64", &[Bytes], Returns::Bytes, from_base64).nullable(),
@@ -62,8 +62,13 @@ fn convert_base(call: &Call<'_>) -> Result<Value> {
         [b'+', digits @ ..] | digits => (false, digits),
     };
     let digits = digits.iter().map_while(|digit| char::from(*digit).to_digit(from.unsigned_abs() as u32));
+    let has_digits = digits.clone().next().is_some();
     let magnitude =
         digits.fold(0_i128, |number, digit| number.saturating_mul(from.abs().into()).saturating_add(digit.into()));
+    if !has_digits || magnitude > u64::MAX.into() {
+        let message = || format!("Truncated incorrect DECIMAL value: '{:.128}'", String::from_utf8_lossy(text));
+        call.settings.tolerate((), || crate::Error::new(1292, "22007", message()))?;
+    }
     let number = if is_negative { -magnitude } else { magnitude };
     let bits = match from {
         ..0 => number.clamp(i64::MIN.into(), i64::MAX.into()) as u64,

@@ -25,6 +25,7 @@ pub use arithmetic::Arithmetic;
 pub(crate) use arithmetic::average;
 use foldhash::HashMap;
 pub use interval::IntervalUnit;
+pub use json::table::{JsonCell, JsonColumn, JsonFallback, JsonRows};
 pub use slices::TrimSide;
 
 use crate::{Error, Expr, Function, Result};

@@ -59,12 +59,13 @@ impl Draft {
         let (head, operation) = (self.head()?, self.operation()?.cloned());
         let mut parents = if options.amends { head.parents()? } else { vec![head.clone()] };
         let mut inherited = options.amends.then(|| (Some(head.author().clone()), head.message()));
+        let unresolved = self.unresolved()?;
+        if let Some(operation) = operation.as_ref().filter(|_| options.amends) {
+            return Err(Error::InProgress(operation.kind));
+        } else if !unresolved.is_empty() {
+            return Err(Error::Unresolved(unresolved.table_names()));
+        }
         if let Some(operation) = &operation {
-            if options.amends {
-                return Err(Error::InProgress(operation.kind));
-            } else if !operation.unresolved.is_empty() {
-                return Err(Error::Unresolved(operation.unresolved.table_names()));
-            }
             self.stage_names(&operation.touched)?;
             self.audit_staged(&head.root()?, &operation.touched)?;
             parents.extend((operation.kind == OperationKind::Merge).then(|| operation.source.clone()));

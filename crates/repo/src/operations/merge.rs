@@ -43,7 +43,7 @@ impl Snapshot {
     pub fn preview_merge(&self, ours: &str, theirs: &str, host: &dyn Host) -> Result<MergedRoot> {
         let (ours, theirs, writer) = (self.commit_at(ours)?, self.commit_at(theirs)?, ChunkWriter::in_memory());
         merge_roots(
-            &common_root(std::slice::from_ref(&ours), &theirs, &writer)?,
+            &common_root(std::slice::from_ref(&ours), &theirs, host, &writer)?,
             &ours.root()?,
             &theirs.root()?,
             host,
@@ -88,7 +88,7 @@ impl Draft {
         let kind = if options.squashes { OperationKind::Squash } else { OperationKind::Merge };
         let message =
             options.message.clone().unwrap_or_else(|| format!("Merge branch '{revision}' into {}", self.branch));
-        let base = common_root(&[head], &theirs, &self.writer)?;
+        let base = common_root(&[head], &theirs, &*self.host, &self.writer)?;
         let author = options.author.as_ref().unwrap_or(committer).now();
         let committer = (!options.stops_before_commit && !fast_forwards).then_some(committer);
         self.apply(
@@ -109,6 +109,7 @@ impl Draft {
             set.change_index().staged.copy_from(&head, name);
         }
         set.change_index().operation = None;
+        set.change_index().findings.retain(|name, _| !operation.touched.contains(name));
         self.set_working_set(set);
         if let Some(original) = operation.rebase.as_ref().map(|rebase| &rebase.original_head) {
             self.take_tables(&original.root()?, &[], true)?;

@@ -7,6 +7,7 @@ mod merge;
 mod rebase;
 mod replay;
 mod stage;
+mod stage_rows;
 mod stash;
 mod tag;
 
@@ -15,5 +16,6 @@ pub use merge::{FastForward, MergeOptions, MergeOutcome};
 pub(crate) use rebase::Rebase;
 pub use rebase::{RebaseAction, RebaseStep};
 pub use stage::{IGNORE_TABLES, ResetMode};
+pub use stage_rows::RowMove;
 pub use stash::Stash;
 pub use tag::Tag;

@@ -24,6 +24,31 @@ pub struct RebaseStep {
     pub message: String,
 }
 
+impl RebaseStep {
+    /// The steps of a plan as a user edited it. Each line has a verb, the hash of one of the `offered` commits, and
+    /// the message for `reword`.
+    pub fn edited(offered: &[Self], lines: impl IntoIterator<Item = [String; 3]>) -> Result<Vec<Self>> {
+        let mut steps = Vec::new();
+        for [verb, hash, message] in lines {
+            let fault = |reason| Error::BadRebaseStep { step: format!("{verb} {hash}"), reason };
+            let step = offered.iter().find(|step| step.commit.id().to_string() == hash).cloned();
+            let step = step.ok_or_else(|| fault("that is none of the commits to rebase"))?;
+            steps.push(match verb.as_str() {
+                "drop" | "d" => continue,
+                "pick" | "p" => step,
+                "reword" | "r" => Self { message, ..step },
+                "squash" | "s" | "fixup" | "f" if steps.is_empty() => {
+                    return Err(fault("there is no commit before it to join"));
+                }
+                "squash" | "s" => Self { action: RebaseAction::Squash, ..step },
+                "fixup" | "f" => Self { action: RebaseAction::Fixup, ..step },
+                _ => return Err(fault("a step is pick, reword, squash, fixup or drop")),
+            });
+        }
+        Ok(steps)
+    }
+}
+
 /// A rebase that has stopped at the first of `steps`.
 #[derive(Clone)]
 pub(crate) struct Rebase {
@@ -80,18 +105,21 @@ impl Draft {
         if self.head()?.has_ancestor(&self.commit_at(upstream)?)? {
             return self.check_clean().map(|()| MergeOutcome::UpToDate);
         }
-        self.rebase_by_plan(upstream, self.rebase_plan(upstream)?, committer)
+        self.rebase_by_plan(&self.head()?, upstream, self.rebase_plan(upstream)?, committer)
     }
 
-    /// A step that changes nothing makes no commit.
+    /// `head` is the one that the plan was made for. A step that changes nothing makes no commit.
     pub fn rebase_by_plan(
         &mut self,
+        head: &Commit,
         upstream: &str,
         steps: Vec<RebaseStep>,
         committer: &Identity,
     ) -> Result<MergeOutcome> {
         self.check_clean()?;
-        if steps.iter().any(|step| step.action != RebaseAction::Fixup && step.message.trim().is_empty()) {
+        if self.head()? != *head {
+            return Err(Error::WriteConflict(format!("branch '{}'", self.branch)));
+        } else if steps.iter().any(|step| step.action != RebaseAction::Fixup && step.message.trim().is_empty()) {
             return Err(Error::EmptyMessage);
         }
         let rebase = Rebase { original_head: self.head()?, onto: self.commit_at(upstream)?, steps };

@@ -158,6 +158,7 @@ impl Draft {
         let root = target.root()?;
         if mode == ResetMode::Hard {
             let merged_in = set.change_index().operation.take().map(|operation| operation.touched).unwrap_or_default();
+            set.change_index().findings.clear();
             let mut kept = self.untracked_names()?;
             kept.retain(|name| !root.contains(name) && !merged_in.contains(name));
             for name in set.root.names_stored_apart(&root).iter().filter(|name| !kept.contains(name)) {

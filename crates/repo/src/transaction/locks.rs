@@ -13,10 +13,20 @@ use crate::{Error, Host, Result};
 pub(super) type LockName = u64;
 pub(super) type Owner = u64;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
+    /// On a table, held by those who write some of its rows.
     Shared,
+    /// On a table, held by those who need all of it to stay as it is.
+    Frozen,
     Exclusive,
+}
+
+impl Mode {
+    /// The mode that does for both. Two owners can hold a lock together unless this is `Exclusive`.
+    fn with(self, other: Self) -> Self {
+        if self == other { self } else { Self::Exclusive }
+    }
 }
 
 #[derive(Default)]
@@ -48,7 +58,7 @@ impl LockTable {
         let ahead = ahead.filter(move |waiter| waiter.name == request.name).map(|waiter| (waiter.owner, waiter.mode));
         let rivals = holders.iter().copied().chain(ahead);
         rivals
-            .filter(move |(owner, mode)| *owner != request.owner && request.mode.max(*mode) == Mode::Exclusive)
+            .filter(move |(owner, mode)| *owner != request.owner && request.mode.with(*mode) == Mode::Exclusive)
             .map(|(owner, _)| owner)
     }
 
@@ -61,7 +71,7 @@ impl LockTable {
         let held = holders
             .iter_mut()
             .find(|(owner, _)| *owner == request.owner)
-            .map(|(_, mode)| *mode = request.mode.max(*mode));
+            .map(|(_, mode)| *mode = request.mode.with(*mode));
         holders.extend(held.is_none().then_some((request.owner, request.mode)));
         Some(held.is_none())
     }

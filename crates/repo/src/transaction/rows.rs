@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use coppice_table::{ForeignKey, ReferentialAction, Row, Schema, Table};
+use coppice_table::{Batch, ForeignKey, ReferentialAction, Row, Schema, Table};
 use coppice_types::{Value, convert, key};
 
 use super::Transaction;
@@ -12,6 +12,7 @@ use super::changes::{Change, table_conflict};
 use super::coordinator::Counter;
 use super::locks::Mode;
 use crate::constraints::{Lookup, parent_positions, values_at};
+use crate::root::may_name;
 use crate::{Error, Result, Rule, Violation};
 
 /// As in InnoDB.
@@ -86,14 +87,21 @@ impl Transaction {
         if let Some((_, column)) = cells.find(|(value, column)| value.is_null() && !column.nullable) {
             return Err(coppice_table::Error::Null { column: column.name.clone(), origin: None }.into());
         }
-        self.claim_unique_values(name, &schema, old, new.as_ref())?;
+        if let Err(clash) = self.claim_unique_values(name, &schema, old, new.as_ref()) {
+            // As in MySQL 9.6, a new row needs its parents even if it then updates the row that it clashes with.
+            if matches!(clash, Error::DuplicateKey { .. }) && old.is_none() && self.host.foreign_key_checks() {
+                let others = schema.foreign_keys.iter().filter(|key| key.parent_table != name);
+                self.check_parents(name, &schema, others, None, new.as_ref())?;
+            }
+            return Err(clash);
+        }
         let is_referenced = old.is_some() && !self.child_tables(name)?.is_empty();
         let follows_keys = (is_referenced || !schema.foreign_keys.is_empty()) && self.host.foreign_key_checks();
         // A row may refer to itself, so foreign keys are checked with the row in place.
         let before = follows_keys.then(|| self.savepoint());
         self.writable(name)?.write_row(old, new.clone());
         if let Some(before) = before {
-            let checked = self.check_parents(name, &schema, old, new.as_ref());
+            let checked = self.check_parents(name, &schema, schema.foreign_keys.iter(), old, new.as_ref());
             let followed = checked
                 .and_then(|()| old.map_or(Ok(()), |old| self.follow_children(name, &schema, old, new.as_ref(), depth)));
             followed.inspect_err(|_| self.roll_back_to(&before))?;
@@ -128,8 +136,15 @@ impl Transaction {
         Ok(())
     }
 
-    fn check_parents(&mut self, name: &str, schema: &Schema, old: Option<&Row>, new: Option<&Row>) -> Result<()> {
-        for foreign_key in &schema.foreign_keys {
+    fn check_parents<'k>(
+        &mut self,
+        name: &str,
+        schema: &Schema,
+        keys: impl Iterator<Item = &'k ForeignKey>,
+        old: Option<&Row>,
+        new: Option<&Row>,
+    ) -> Result<()> {
+        for foreign_key in keys {
             let positions = schema.positions(&foreign_key.columns);
             let [old_values, new_values] = [old, new].map(|row| values_at(row?, &positions));
             if let Some((values, row)) = new_values.filter(|values| Some(values) != old_values.as_ref()).zip(new)
@@ -226,8 +241,31 @@ impl Transaction {
                 changed[*position] = convert(value, schema.stored_type(*position)).map_err(|_| refusal())?;
             }
             let is_deleted = new.is_none() && action == ReferentialAction::Cascade;
-            self.write_row(child, Some(&row), (!is_deleted).then(|| changed.into()), depth + 1)?;
+            let changed = (!is_deleted).then(|| self.completed(child, schema, foreign_key, changed)).transpose()?;
+            self.write_row(child, Some(&row), changed, depth + 1)?;
         }
         Ok(())
+    }
+
+    /// No statement sees a row that a cascade changes, so its generated columns and checks are dealt with here.
+    fn completed(&self, name: &str, schema: &Schema, key: &ForeignKey, row: Vec<Value>) -> Result<Row> {
+        let changed = schema.names(&key.columns);
+        let reads_key = |sql: &str| changed.iter().any(|column| may_name(sql, column));
+        let generates = schema.columns.iter().flat_map(|column| &column.generated).any(|it| reads_key(&it.sql));
+        let checks: Vec<_> =
+            schema.checks.iter().filter(|it| it.enforced && (generates || reads_key(&it.sql))).collect();
+        if !generates && checks.is_empty() {
+            return Ok(row.into());
+        }
+        let mut batch = Batch::from_rows((0..row.len()).map(|position| schema.stored_type(position)), &[row]);
+        if generates {
+            self.host.generate(schema, &mut batch).map_err(|error| Error::Check(error.into()))?;
+        }
+        for check in checks {
+            if self.host.check(schema, &check.sql, &batch).map_err(|error| Error::Check(error.into()))?.value(0) {
+                return Err(Violation::new(name, schema, Rule::Check(check.clone()), batch.row(0)).into());
+            }
+        }
+        Ok(batch.row(0).into())
     }
 }

@@ -1,7 +1,7 @@
 //! Writes that replace a whole table under its lock: bulk loads and changes of schema.
 
 use coppice_store::ChunkWriter;
-use coppice_table::{ForeignKey, Load, LoadCounts, LoadMode, Schema, Table, same_name};
+use coppice_table::{Conversion, ForeignKey, Load, LoadCounts, LoadMode, Schema, Table, same_name};
 
 use super::Transaction;
 use super::changes::{Change, table_conflict};
@@ -16,6 +16,24 @@ impl Transaction {
         self.lock(name, Mode::Exclusive)?;
         // From here on, a change by another process must fail the transaction.
         self.writable(name).map(drop)
+    }
+
+    /// Keeps every other transaction from writing the table, which need not exist. If `is_alone`, it also keeps them
+    /// from this call, so that a write that follows cannot deadlock with theirs.
+    pub fn freeze_table(&mut self, name: &str, is_alone: bool) -> Result<()> {
+        self.lock(name, if is_alone { Mode::Exclusive } else { Mode::Frozen })
+    }
+
+    /// Bounds the memory of a statement that writes many rows one by one: it locks the table in place of each row,
+    /// and stores what was written so far.
+    pub fn store_written_rows(&mut self, name: &str) -> Result<()> {
+        const PENDING_ROWS_MAX: usize = 100_000;
+        self.lock_table(name)?;
+        let mut table = self.writable(name)?.clone();
+        if table.pending_rows() >= PENDING_ROWS_MAX {
+            table.save(&self.writer())?;
+        }
+        self.replace(name, Some(table))
     }
 
     /// `positions` are the columns that the rows will have.
@@ -41,8 +59,13 @@ impl Transaction {
 
     /// See `Table::altered`. Checks new constraints, and follows renamed columns in children's foreign keys.
     pub fn alter_table(&mut self, name: &str, schema: Schema) -> Result<()> {
+        self.alter_table_by(name, schema, &|_, _, _| None)
+    }
+
+    /// See `Table::altered_by`.
+    pub fn alter_table_by(&mut self, name: &str, schema: Schema, conversion: &Conversion) -> Result<()> {
         let old = self.settled_table(name)?;
-        let table = old.altered(schema, &self.writer())?;
+        let table = old.altered_by(schema, conversion, &self.writer())?;
         let (old, new) = (old.schema(), table.schema().clone());
         let before = (self.savepoint(), self.latest_root()?);
         self.replace(name, Some(table))?;

@@ -105,7 +105,7 @@ impl Compiler<'_> {
                 let union = Operator::Union(inputs.into_iter().map(|input| input.operator).collect());
                 Compiled { indexed_rows, ..Compiled::new(union, rows) }
             }
-            Node::Scan { source: Source::Shared(_), .. } | Node::Window(_) => return None,
+            Node::Scan { source: Source::Shared(_), .. } | Node::Window(_) | Node::Lines(_) => return None,
         })
     }
 

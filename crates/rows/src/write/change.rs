@@ -213,6 +213,9 @@ impl ChangePlan {
         let (mut batches, mut done) = (Lookahead::new(batches)?, Done::default());
         if !batches.is_long || !self.allows_bulk(writer)? {
             while let Some(batch) = batches.next()? {
+                for rules in self.tables().filter(|_| batches.is_long) {
+                    writer.transaction.store_written_rows(&rules.name).map_err(sql_error)?;
+                }
                 (0..batch.row_count)
                     .try_for_each(|row| self.apply_to_row(&batch.row(row), steps, &mut None, &mut done, writer))?;
             }

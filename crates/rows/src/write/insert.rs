@@ -53,7 +53,8 @@ impl InsertPlan {
             InsertSource::Rows(rows) => rows.as_slice(),
             InsertSource::Query(_) => &[],
         };
-        let width = rows.first().map_or(source.len(), Vec::len);
+        let source_width = source.iter().filter(|column| !column.is_extra).count();
+        let width = rows.first().map_or(source_width, Vec::len);
         let given = match &insert.columns {
             Some(names) if !names.is_empty() => positions_of(&rules, names)?,
             _ if width == 0 => Vec::new(),
@@ -75,7 +76,7 @@ impl InsertPlan {
                 _ => rules.require_assignable(*position)?,
             }
         }
-        given[..source.len()].iter().try_for_each(|position| rules.require_assignable(*position))?;
+        given[..source_width].iter().try_for_each(|position| rules.require_assignable(*position))?;
         let clash = match &insert.on_duplicate {
             OnDuplicate::Fail => Clash::Fail,
             OnDuplicate::Replace => Clash::Replace,

@@ -25,6 +25,9 @@ impl InsertPlan {
         let mut ids = Ids::default();
         while let Some(batch) = batches.next()? {
             ids.wanted = batch.row_count as u64;
+            if batches.is_long && load.is_none() {
+                writer.transaction.store_written_rows(&self.rules.name).map_err(sql_error)?;
+            }
             match &mut load {
                 Some(load) => self.load_batch(load, &batch, types, &mut ids, writer)?,
                 None => (0..batch.row_count).try_for_each(|row| {

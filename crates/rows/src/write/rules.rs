@@ -40,7 +40,7 @@ impl TableRules {
         };
         for (position, column) in schema.columns.iter().enumerate() {
             let mut stored = |sql: &str| bind_text(sql).map(|expr| expr.assigned_to(&column.name, &column.ty));
-            rules.defaults.push(match &column.default {
+            rules.defaults.push(match &column.default_sql() {
                 Some(sql) => Some(stored(sql)?),
                 None => implicit_default(column).map(|value| Expr::typed_literal(value, column.ty.clone())),
             });

@@ -21,6 +21,8 @@ pub struct SourceColumn {
     pub ty: SqlType,
     /// The table and column that it shows, by which ON DUPLICATE KEY UPDATE may name it.
     pub shows: Option<(String, String)>,
+    /// Whether it is there for ON DUPLICATE KEY UPDATE alone. Such columns come last.
+    pub is_extra: bool,
 }
 
 pub struct Scope<'a> {
@@ -113,8 +115,8 @@ impl<'a> Scope<'a> {
             ("VALUES", _) => Some(qualified(NEW_ROW, &column.value)),
             ("DEFAULT", Some(position)) => {
                 let column = &self.schema.columns[position];
-                let sql = column.default.as_deref().or(column.nullable.then_some("NULL"));
-                Some(parse_expr(sql.ok_or_else(|| super::rules::no_default(column))?)?)
+                let sql = column.default_sql().or(column.nullable.then(|| "NULL".to_owned()));
+                Some(parse_expr(&sql.ok_or_else(|| super::rules::no_default(column))?)?)
             }
             _ => None,
         })

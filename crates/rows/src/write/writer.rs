@@ -66,17 +66,12 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Runs one row write. False if it broke a key and IGNORE skips it.
+    /// Runs one row write, which changes nothing if it fails. False if it broke a key and IGNORE skips it.
     pub(super) fn attempt(&mut self, write: impl FnOnce(&mut Transaction) -> coppice_repo::Result<()>) -> Result<bool> {
-        // A cascade may fail after it has changed other rows.
-        let savepoint = self.ignores_faults.then(|| self.transaction.savepoint());
-        let Err(error) = write(self.transaction).map_err(sql_error) else { return Ok(true) };
-        match savepoint {
-            Some(savepoint) if error.sql_state() == "23000" => {
-                self.transaction.roll_back_to(&savepoint);
-                self.tolerate(error).map(|()| false)
-            }
-            _ => Err(error),
+        match write(self.transaction).map_err(sql_error) {
+            Ok(()) => Ok(true),
+            Err(error) if error.sql_state() == "23000" => self.tolerate(error).map(|()| false),
+            Err(error) => Err(error),
         }
     }
 

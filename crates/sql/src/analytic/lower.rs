@@ -167,6 +167,7 @@ impl Lowering {
             Node::Join { kind, conditions } => self.join(plan, *kind, conditions, wanted),
             Node::Aggregate { keys, aggregates } => self.aggregate(plan, keys, aggregates, wanted),
             Node::Window(window) => self.window(plan, window, wanted),
+            Node::Lines(text) => self.lines(plan, text, wanted),
             Node::Sort(keys) => self.sort(plan, keys, 0..usize::MAX, wanted),
             Node::Limit { offset, count } => {
                 let number = |limit| row_limit(limit, &self.context()).map(|number| number as usize).map_err(carried);

@@ -9,6 +9,7 @@ mod conditions;
 mod expression;
 mod join;
 mod lengths;
+mod lines;
 mod lower;
 mod memory;
 mod ranks;

@@ -114,11 +114,9 @@ impl Edit<'_> {
     }
 
     fn default_of(&self, column: &Column, default: Option<&ColumnDefault>) -> Result<Option<String>> {
-        // The text is kept as it was given, and read in the time zone of whoever inserts.
-        let settings = Settings { time_zone: Default::default(), ..self.session.settings };
         match default {
             None => Ok(None),
-            Some(ColumnDefault::Literal(sql)) => match constant(column, sql, settings) {
+            Some(ColumnDefault::Literal(sql)) => match constant(column, sql, self.session.settings) {
                 Ok(Value::Null) if column.nullable || column.auto_increment => Ok(None),
                 Ok(value) if !value.is_null() && !column.auto_increment => Ok(Some(default_text(&value, &column.ty))),
                 _ => Err(invalid_default(column)),
@@ -132,8 +130,8 @@ impl Edit<'_> {
     /// Decides what the existing rows hold in a new column.
     fn fill(&mut self, column: &mut Column) -> Result<()> {
         let is_same_in_all_rows =
-            |sql: &String| bind_stored_expr("", &Schema::default(), sql).is_ok_and(|it| it.is_constant());
-        match &column.default {
+            |sql: &str| bind_stored_expr("", &Schema::default(), sql).is_ok_and(|it| it.is_constant());
+        match &column.default_sql() {
             Some(sql) if is_same_in_all_rows(sql) => column.fill = constant(column, sql, self.session.settings)?,
             default if default.is_some() || column.generated.is_some() || column.auto_increment => {
                 self.computed.extend(self.has_rows.then_some(column.id));

@@ -29,18 +29,19 @@ pub(super) struct Edit<'a> {
 
 /// The names in an expression of the table's definition.
 pub(super) fn names_in(sql: &str) -> Vec<String> {
+    parse_expr(sql).as_ref().map(names_of).unwrap_or_default()
+}
+
+/// In lower case.
+pub(crate) fn names_of(expr: &ast::Expr) -> Vec<String> {
     let mut names = Vec::new();
-    let _ = parse_expr(sql).map(|expr| {
-        ast::visit_expressions(&expr, |expr| {
-            match expr {
-                ast::Expr::Identifier(name) => names.push(name.value.to_lowercase()),
-                ast::Expr::CompoundIdentifier(parts) => {
-                    names.extend(parts.last().map(|name| name.value.to_lowercase()))
-                }
-                _ => {}
-            }
-            ControlFlow::<()>::Continue(())
-        })
+    let _ = ast::visit_expressions(expr, |expr| {
+        match expr {
+            ast::Expr::Identifier(name) => names.push(name.value.to_lowercase()),
+            ast::Expr::CompoundIdentifier(parts) => names.extend(parts.last().map(|name| name.value.to_lowercase())),
+            _ => {}
+        }
+        ControlFlow::<()>::Continue(())
     });
     names
 }

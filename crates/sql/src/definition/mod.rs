@@ -17,6 +17,7 @@ use crate::access::Access;
 use crate::listing::{Listing, row};
 use crate::session::{Sight, split_revision, unknown_table};
 use crate::{Error, Outcome, Result, Session, Summary};
+pub(crate) use edit::names_of;
 
 const NAME_CHARACTERS_MAX: usize = 64;
 
@@ -74,7 +75,7 @@ impl Session {
                     .map(|()| 1);
             }
             Definition::DropDatabase { name, if_exists } => self.drop_database(name, *if_exists)?,
-            Definition::AlterDatabase => {}
+            Definition::NoEffect => {}
             Definition::CreateTable(create) => {
                 return self.create_table(
                     &self.database_or_current(create.table.database.as_deref())?,

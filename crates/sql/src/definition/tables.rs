@@ -1,10 +1,12 @@
 //! Creates, alters, renames and drops tables.
 
+use arrow_array::ArrayRef;
 use coppice_dialect::bind::{ROW_NUMBER_COLUMN, Relation, TableData};
 use coppice_dialect::parse::{Alteration, CreateTable, Insert, InsertSource, OnDuplicate, TableName};
+use coppice_expr::store;
 use coppice_rows::sql_error;
 use coppice_table::{Column, ColumnId, Schema, Table};
-use coppice_types::{SqlType, Value, quote_identifier};
+use coppice_types::{ColumnBuilder, SqlType, Value, quote_identifier, value_at};
 use itertools::Itertools;
 use sqlparser::ast::Query;
 
@@ -107,16 +109,28 @@ impl Session {
         if !computed.is_empty() {
             self.compute_columns(&database, name, old.schema(), &schema, &computed)?;
         }
-        let transaction = self.writable(&database, Access::Alter)?;
         if schema != **old.schema() || !computed.is_empty() {
-            transaction.alter_table(name, schema).map_err(alter_error)?;
+            self.change_schema(&database, name, schema)?;
         }
         if let Some(next) = next_auto_increment {
-            transaction.set_next_auto_increment(name, next).map_err(sql_error)?;
+            self.writable(&database, Access::Alter)?.set_next_auto_increment(name, next).map_err(sql_error)?;
         }
         let new_name =
             changes.iter().rev().find_map(|change| if let Alteration::Rename(to) = change { Some(to) } else { None });
         new_name.filter(|to| to.name != name || to.database.is_some()).map_or(Ok(()), |to| self.rename_table(table, to))
+    }
+
+    /// A value goes into another type as INSERT would put it there: a TIMESTAMP by the session's zone, an ENUM by its
+    /// number.
+    fn change_schema(&mut self, database: &str, name: &str, schema: Schema) -> Result<()> {
+        let settings = self.settings;
+        let conversion = |values: &ArrayRef, from: &SqlType, to: &SqlType| {
+            let stored = || (0..values.len()).map(|row| store(value_at(values, row), from, to, &settings));
+            let converted =
+                || stored().collect::<Result<Vec<_>, _>>().map(|values| ColumnBuilder::collect(to, &values));
+            (!from.widens_to(to)).then(converted)
+        };
+        self.writable(database, Access::Alter)?.alter_table_by(name, schema, &conversion).map_err(alter_error)
     }
 
     /// Gives existing rows their values in columns that no one value can fill. The columns go in as plain ones,
@@ -149,7 +163,7 @@ impl Session {
             .into_iter()
             .map(|at| interim.columns.get(at).map_or(ROW_NUMBER_COLUMN, |it| &it.name));
         let key: Vec<_> = key_names.map(quote_identifier).collect();
-        self.writable(database, Access::Alter)?.alter_table(name, interim).map_err(alter_error)?;
+        self.change_schema(database, name, interim)?;
         let table = format!("{}.{}", quote_identifier(database), quote_identifier(name));
         for (target, value) in assignments {
             self.run_text(&match value {

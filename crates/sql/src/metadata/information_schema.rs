@@ -15,6 +15,7 @@ pub(super) const TABLES: &[(&str, &str)] = &[
     ("CHARACTER_SETS", "CHARACTER_SET_NAME, DEFAULT_COLLATE_NAME, DESCRIPTION, MAXLEN#"),
     ("CHECK_CONSTRAINTS", "CONSTRAINT_CATALOG, CONSTRAINT_SCHEMA, CONSTRAINT_NAME, CHECK_CLAUSE"),
     ("COLLATIONS", "COLLATION_NAME, CHARACTER_SET_NAME, ID#, IS_DEFAULT, IS_COMPILED, SORTLEN#, PAD_ATTRIBUTE"),
+    ("COLLATION_CHARACTER_SET_APPLICABILITY", "COLLATION_NAME, CHARACTER_SET_NAME"),
     ("COLUMNS", "TABLE_CATALOG, TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, ORDINAL_POSITION#, COLUMN_DEFAULT, \
         IS_NULLABLE, DATA_TYPE, CHARACTER_MAXIMUM_LENGTH#, CHARACTER_OCTET_LENGTH#, NUMERIC_PRECISION#, \
         NUMERIC_SCALE#, DATETIME_PRECISION#, CHARACTER_SET_NAME, COLLATION_NAME, COLUMN_TYPE, COLUMN_KEY, EXTRA, \
@@ -99,6 +100,9 @@ impl Session {
             "CHECK_CONSTRAINTS" => self.of_each_table(|table, _| table.check_constraints())?,
             "CHARACTER_SETS" => server::character_sets(),
             "COLLATIONS" => server::collations(),
+            "COLLATION_CHARACTER_SET_APPLICABILITY" => {
+                server::collations().iter().map(|row| row[..2].to_vec()).collect()
+            }
             "ENGINES" => server::engines(),
             "PROCESSLIST" => self.process_list(usize::MAX),
             _ => Vec::new(),

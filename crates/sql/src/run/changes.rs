@@ -16,10 +16,11 @@ use sqlparser::ast;
 use super::cache::{PlanCache, literals};
 use super::queries::{Selection, Small, only_row};
 use crate::access::Access;
+use crate::definition::names_of;
 use crate::process::blocking;
 use crate::session::{SessionCatalog, Sight};
 use crate::versioning::stored_name;
-use crate::{Result, ResultColumn, Session, Summary};
+use crate::{Error, Result, ResultColumn, Session, Summary};
 
 /// Writing more rows than this takes over a millisecond.
 pub(super) const INLINE_ROWS_MAX: usize = 200;
@@ -151,6 +152,7 @@ impl Session {
         self.settings.strict = !update.ignore;
         let plan =
             self.change_plan(cache, |session, cache| session.plan_update(update, parameters, &cache.placeholders()))?;
+        self.check_safe(&plan)?;
         let tally = self.change(&plan, Access::Update, update.ignore, parameters, cache)?;
         let Tally { records, affected, warning_count, .. } = tally;
         Ok(Summary {
@@ -166,8 +168,26 @@ impl Session {
         }
         self.settings.strict = !delete.ignore;
         let plan = self.change_plan(cache, |session, _| Ok((session.plan_delete(delete)?, true)))?;
+        self.check_safe(&plan)?;
         let tally = self.change(&plan, Access::Delete, delete.ignore, parameters, cache)?;
         Ok(Summary { affected_rows: tally.affected, ..Summary::default() })
+    }
+
+    /// Under `sql_safe_updates`, a change needs a LIMIT, or a WHERE that names the first column of a key.
+    fn check_safe(&self, plan: &ChangePlan) -> Result<()> {
+        if !self.variables.wants_safe_updates || plan.query.limit_clause.is_some() {
+            return Ok(());
+        }
+        let names =
+            plan.query.body.as_select().and_then(|select| select.selection.as_ref()).map(names_of).unwrap_or_default();
+        let has_named_key = |TableRules { schema, .. }: &TableRules| {
+            let keys = schema.indexes.iter().map(|index| &index.columns).chain([&schema.primary_key]);
+            keys.filter_map(|key| schema.names(key).into_iter().next())
+                .any(|first| names.contains(&first.to_lowercase()))
+        };
+        let message =
+            "You are using safe update mode and you tried to update a table without a WHERE that uses a KEY column.";
+        plan.tables().any(|rules| has_named_key(rules)).then_some(()).ok_or_else(|| Error::new(1175, "HY000", message))
     }
 
     fn change(

@@ -3,6 +3,7 @@
 mod cache;
 mod changes;
 mod effects;
+mod found_rows;
 mod inserts;
 mod locking;
 mod queries;
@@ -158,8 +159,19 @@ impl Session {
     }
 
     fn dispatch(&mut self, statement: &Statement, parameters: &[Value], cache: &mut PlanCache) -> Result<Outcome> {
+        self.runs_on_rows |= matches!(
+            statement,
+            Statement::Select { .. }
+                | Statement::Insert(_)
+                | Statement::Update(_)
+                | Statement::Delete(_)
+                | Statement::Set(_)
+        );
         match statement {
-            Statement::Select { query, into } => return self.select(query, into.as_ref(), parameters, cache),
+            Statement::Select { query, into } => {
+                let outcome = self.select(query, into.as_ref(), parameters, cache)?;
+                return self.counted(query, parameters, outcome);
+            }
             Statement::Insert(insert) => return self.insert(insert, parameters, cache).map(Outcome::Done),
             Statement::Update(update) => return self.update(update, parameters, cache).map(Outcome::Done),
             Statement::Delete(delete) => return self.delete(delete, parameters, cache).map(Outcome::Done),
@@ -172,7 +184,9 @@ impl Session {
             Statement::Account(account) => {
                 return self.commit().and_then(|()| blocking(|| self.account_statement(account)));
             }
-            Statement::Maintain { operation, tables } => return blocking(|| self.maintain(operation, tables)),
+            Statement::Maintain { operation, tables } => {
+                return self.commit().and_then(|()| blocking(|| self.maintain(operation, tables)));
+            }
             Statement::Execute { name, arguments } => return self.execute_named(name, arguments),
             Statement::Call { procedure, arguments } => {
                 let arguments: Vec<_> = self.evaluate(arguments, parameters)?.iter().map(Value::to_string).collect();

@@ -115,6 +115,7 @@ impl Session {
     fn current_tables(&mut self, slots: &[TableSlot], sight: Sight) -> Result<Option<Tables>> {
         let mut tables = Tables::new();
         for slot in slots {
+            self.prepare_to_read(&slot.database, &slot.name, sight)?;
             match self.readable_root(&slot.database, None, sight)?.table(&slot.name).map_err(sql_error)? {
                 Some(table) if Arc::ptr_eq(table.schema(), &slot.schema) => tables.push(table),
                 _ => return Ok(None),

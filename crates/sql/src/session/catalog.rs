@@ -1,6 +1,7 @@
 //! Answers the binder's questions about names: tables, views, variables and the session's own functions.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use coppice_dialect::bind::{Catalog, Relation, TableData, VirtualTable};
 use coppice_expr::{Expr, Settings};
@@ -67,6 +68,9 @@ impl Catalog for SessionCatalog<'_> {
     }
 
     fn relation(&mut self, database: &str, name: &str, revision: Option<&Value>) -> Result<Relation> {
+        if revision.is_none() {
+            self.session.prepare_to_read(database, name, self.sight)?;
+        }
         self.session.relation(database, name, revision, self.sight)
     }
 
@@ -92,6 +96,7 @@ impl Catalog for SessionCatalog<'_> {
             ("version", []) => VERSION.into(),
             ("connection_id", []) => u64::from(session.id()).into(),
             ("row_count", []) => session.history.affected_rows.into(),
+            ("found_rows", []) => (session.process.found_rows.load(Ordering::Relaxed) as i64).into(),
             ("last_insert_id", []) => session.history.last_insert_id.into(),
             _ if crate::run::is_effect(name, args.len()) => {
                 let name = name.to_uppercase();

@@ -18,6 +18,7 @@ use crate::access::Access;
 use crate::engine::{INFORMATION_SCHEMA, is_information_schema};
 use crate::process::Process;
 use crate::run::{Prepared, Shapes};
+use crate::versioning::RebasePlan;
 use crate::{Engine, Error, Interrupter, Outcome, Result, User};
 pub(crate) use catalog::{SessionCatalog, unknown_table};
 use transactions::TransactionState;
@@ -39,12 +40,15 @@ pub struct Session {
     pub(crate) variables: Variables,
     /// Those of the running statement.
     pub(crate) settings: Settings,
+    /// Whether it reads or writes rows, as opposed to describing or defining tables.
+    pub(crate) runs_on_rows: bool,
     pub(crate) history: History,
     pub(crate) counts_found_rows: bool,
     /// Changes with whatever a cached plan may depend on, apart from its tables.
     pub(crate) plan_epoch: u64,
     pub(crate) shapes: Shapes,
     pub(crate) named_statements: HashMap<String, Prepared>,
+    pub(crate) rebase_plan: Option<RebasePlan>,
 }
 
 /// What earlier statements left for later ones to ask about.
@@ -76,11 +80,13 @@ impl Session {
             transaction: TransactionState::default(),
             variables: Variables::default(),
             settings: Settings::default(),
+            runs_on_rows: false,
             history: History::default(),
             counts_found_rows: false,
             plan_epoch: 0,
             shapes: Shapes::default(),
             named_statements: HashMap::default(),
+            rebase_plan: None,
         };
         session.change_user(user);
         session
@@ -112,6 +118,7 @@ impl Session {
         self.transaction = TransactionState::default();
         self.workspaces = Workspaces::default();
         self.temporary_tables.clear();
+        self.rebase_plan = None;
         self.engine.named_locks().release_all(self.id());
         self.variables = self.engine.globals().lock().clone();
         self.publish_variables();
@@ -222,6 +229,7 @@ impl Session {
 
     fn attempt(&mut self, work: &mut impl FnMut(&mut Self) -> Result<Outcome>) -> Result<Outcome> {
         self.settings = Settings::starting_now(self.variables.time_zone, false);
+        self.runs_on_rows = false;
         let run = AssertUnwindSafe(|| {
             self.forget_dropped_databases()?;
             let outcome = work(self)?;

@@ -9,10 +9,29 @@ use coppice_dialect::parse::{TableName, TransactionControl};
 use coppice_repo::{Savepoint, Transaction};
 use coppice_rows::sql_error;
 
+use super::workspaces::Place;
 use super::{Session, Sight};
 use crate::access::Access;
 use crate::engine::is_information_schema;
 use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Isolation {
+    Committed,
+    Snapshot,
+    /// Reads what was last committed, and locks each table that it reads.
+    Serializable,
+}
+
+impl Isolation {
+    pub fn named(level: &str) -> Self {
+        match level {
+            "REPEATABLE-READ" => Self::Snapshot,
+            "SERIALIZABLE" => Self::Serializable,
+            _ => Self::Committed,
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct TransactionState {
@@ -20,7 +39,7 @@ pub(super) struct TransactionState {
     pub is_open: bool,
     /// Set for this transaction alone, in place of the session's variables.
     pub is_read_only: Option<bool>,
-    pub reads_committed: Option<bool>,
+    pub isolation: Option<Isolation>,
     /// Whether LOCK TABLES opened it.
     ends_at_unlock: bool,
     written: Vec<Written>,
@@ -55,8 +74,27 @@ impl Session {
         self.variables.autocommit
     }
 
-    pub(super) fn reads_committed(&self) -> bool {
-        self.transaction.reads_committed.unwrap_or(self.variables.reads_committed)
+    pub(super) fn isolation(&self) -> Isolation {
+        self.transaction.isolation.unwrap_or(self.variables.isolation)
+    }
+
+    /// Under SERIALIZABLE, keeps writers from a table that is about to be read. A query that is its own transaction
+    /// sees one moment without that.
+    pub(crate) fn prepare_to_read(&mut self, database: &str, table: &str, sight: Sight) -> Result<()> {
+        let is_lone_query = sight == Sight::Snapshot && self.autocommit() && !self.in_transaction();
+        if self.isolation() != Isolation::Serializable
+            || is_lone_query
+            || !self.runs_on_rows
+            || is_information_schema(database)
+        {
+            return Ok(());
+        }
+        self.require(database, Access::Read)?;
+        if let Place { workspace, revision: None } = self.place(database)? {
+            self.transaction_at(workspace)?.freeze_table(table, sight == Sight::Latest).map_err(sql_error)?;
+            self.workspaces.open[workspace].latest = None;
+        }
+        Ok(())
     }
 
     /// Fails unless `database` is a branch that the session may write to now.

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 
 use super::Session;
 use super::system_variables::{Kind, SystemVariable};
+use super::transactions::Isolation;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,10 +27,11 @@ pub(crate) struct Variables {
     system: HashMap<&'static str, Value>,
     pub autocommit: bool,
     pub time_zone: TimeZone,
-    pub reads_committed: bool,
+    pub isolation: Isolation,
     pub is_read_only: bool,
     pub only_full_group_by: bool,
     pub keeps_zero_ids: bool,
+    pub wants_safe_updates: bool,
     pub path: QueryPath,
     pub select_limit: Option<u64>,
 }
@@ -41,10 +43,11 @@ impl Default for Variables {
             system: HashMap::default(),
             autocommit: true,
             time_zone: TimeZone::default(),
-            reads_committed: false,
+            isolation: Isolation::Snapshot,
             is_read_only: false,
             only_full_group_by: true,
             keeps_zero_ids: false,
+            wants_safe_updates: false,
             path: QueryPath::Auto,
             select_limit: None,
         }
@@ -69,9 +72,6 @@ fn accepted(variable: SystemVariable, value: &Value) -> Result<Value> {
         Kind::Text(_) if variable.name == "sql_mode" && !value.is_null() => Some(sql_mode(&text)?.into()),
         Kind::Text(_) if value.is_null() => (variable.name == "character_set_results").then_some(Value::Null),
         Kind::Text(_) => Some(value.to_string().into()),
-        Kind::Choice(_) if text == "SERIALIZABLE" => {
-            return Err(Error::unsupported("the isolation level SERIALIZABLE"));
-        }
         Kind::Choice(choices) => choices.contains(&text.as_str()).then(|| text.as_str().into()),
     };
     match accepted.ok_or_else(|| wrong_value(variable.name, value))? {
@@ -104,7 +104,8 @@ impl Variables {
         match variable.name {
             "autocommit" => self.autocommit = is_on,
             "time_zone" => self.time_zone = TimeZone::parse(text)?,
-            "transaction_isolation" => self.reads_committed = text.starts_with("READ"),
+            "transaction_isolation" => self.isolation = Isolation::named(text),
+            "sql_safe_updates" => self.wants_safe_updates = is_on,
             "transaction_read_only" => self.is_read_only = is_on,
             "sql_select_limit" => {
                 self.select_limit = value.as_integer().map(|rows| rows as u64).filter(|rows| *rows != u64::MAX)
@@ -220,7 +221,7 @@ impl Session {
             }
             (_, Some("transaction_read_only")) => self.transaction.is_read_only = Some(value == Value::Int(1)),
             (_, Some("transaction_isolation")) => {
-                self.transaction.reads_committed = Some(value.to_string().starts_with("READ"))
+                self.transaction.isolation = Some(Isolation::named(&value.to_string()))
             }
             _ => self.variables.set(variable, value)?,
         }

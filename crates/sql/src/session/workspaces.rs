@@ -4,6 +4,7 @@ use coppice_repo::{Repository, Root, Transaction};
 use coppice_rows::sql_error;
 use foldhash::HashMap;
 
+use super::transactions::Isolation;
 use super::{Session, temporary};
 use crate::engine::unknown_database;
 use crate::{Error, Result};
@@ -139,7 +140,7 @@ impl Session {
         if let Some(revision) = revision {
             return self.transaction_at(workspace)?.root_at(&revision).map_err(sql_error);
         }
-        if sight == Sight::Snapshot && !self.reads_committed() {
+        if sight == Sight::Snapshot && self.isolation() == Isolation::Snapshot {
             return self.transaction_at(workspace)?.root().map_err(sql_error);
         }
         if let Some(root) = &self.workspaces.open[workspace].latest {

@@ -1,9 +1,11 @@
-//! Writing to system tables: settling conflicts and violations row by row, and the list of ignored tables.
+//! Writing to system tables: settling conflicts and violations row by row, staging rows, and the list of ignored tables.
+
+use std::collections::BTreeMap;
 
 use coppice_dialect::parse::{Assignment, RowChoice, TableName};
-use coppice_repo::{IGNORE_TABLES, Root};
-use coppice_table::{Column, Schema, Table};
-use coppice_types::{SqlType, Value, key, quote_identifier, sql_literal};
+use coppice_repo::{IGNORE_TABLES, Root, RowMove};
+use coppice_table::{Column, Schema, Table, same_name};
+use coppice_types::{SqlType, Value, convert, key, quote_identifier, sql_literal};
 use foldhash::{HashMap, HashSet};
 use sqlparser::ast;
 
@@ -69,6 +71,7 @@ impl Session {
             (Some((Companion::Conflicts, name)), None) => self.delete_conflicts(&choice, name)?,
             (Some((Companion::Conflicts, name)), Some(set)) => self.update_our_rows(&choice, &root, name, set)?,
             (Some((Companion::Violations, name)), None) => self.delete_violations(&choice, name)?,
+            (Some((Companion::Workspace, name)), set) => self.move_rows(&choice, name, set)?,
             _ => return Ok(None),
         };
         Ok(Some(Summary { affected_rows, ..Summary::default() }))
@@ -109,7 +112,7 @@ impl Session {
             .for_each(|row| *counts.entry(key::of_values(&row[1..])).or_default() += 1);
         Ok(self.writable(choice.database, Access::Delete)?.operate(|draft| {
             let mut keys = Vec::new();
-            if let Some(records) = draft.operation()?.and_then(|operation| operation.unresolved.violations.get(name)) {
+            if let Some(records) = draft.unresolved()?.violations.get(name) {
                 let width = records.schema().columns.len();
                 for batch in records.sorted_batches(&(0..=width).collect::<Vec<_>>())? {
                     let batch = batch?;
@@ -123,6 +126,27 @@ impl Session {
             }
             draft.dismiss_violations(name, &keys).map(|()| keys.len() as u64)
         })?)
+    }
+
+    /// An UPDATE of `staged` stages or unstages the chosen changes, and a DELETE discards them.
+    fn move_rows(&mut self, choice: &Choice, name: &str, set: Option<&[Assignment]>) -> Result<u64> {
+        let staged = match set {
+            None => None,
+            Some([Assignment { column, value: Some(value), .. }]) if same_name(column, "staged") => Some(value.clone()),
+            Some(_) => return Err(Error::new(1348, "HY000", "Only the column 'staged' is updatable").into()),
+        };
+        let seen = self.source(choice.database, None)?.snapshot;
+        let mut moves = BTreeMap::new();
+        for row in self.chosen(choice, [choice.column("id")].into_iter().chain(staged).collect())?.0 {
+            let wanted = match row.get(1).map(|staged| convert(staged.clone(), &SqlType::BIGINT)) {
+                None => RowMove::Discard,
+                Some(Ok(Value::Int(0))) => RowMove::Unstage,
+                Some(Ok(Value::Int(_))) => RowMove::Stage,
+                Some(_) => return refuse("set 'staged' to TRUE or FALSE"),
+            };
+            moves.extend(row[0].as_integer().map(|id| (id as u64, wanted)));
+        }
+        Ok(self.writable(choice.database, Access::Write)?.operate(|draft| draft.move_rows(&seen, name, &moves))?)
     }
 
     /// Each row is written by a statement of its own, so that the table's defaults and constraints apply. A row

@@ -1,9 +1,10 @@
-//! Scalar functions about versions. Each is computed once, when its statement is bound.
+//! Scalar functions about versions. All calls in a statement see the repository at one moment.
 
-use coppice_expr::Expr;
+use coppice_expr::{Callback, Context, Expr};
+use coppice_repo::Snapshot;
 use coppice_types::{SqlType, Value};
 
-use super::fault::{Fault, Result};
+use super::fault::Result;
 use super::unprefixed;
 use crate::{Error, Session};
 
@@ -15,7 +16,6 @@ enum Function {
     HashOfDatabase,
     MergeBase,
     HasAncestor,
-    Version,
 }
 
 impl Session {
@@ -28,40 +28,45 @@ impl Session {
             (_, "hashof_table") => (Function::HashOfTable, 1..=1),
             (_, "hashof_db") => (Function::HashOfDatabase, 0..=1),
             (_, "merge_base") => (Function::MergeBase, 2..=2),
-            (_, "version") => (Function::Version, 0..=0),
+            (_, "version") if args.is_empty() => return Ok(Some(Expr::literal(env!("CARGO_PKG_VERSION")))),
             _ => return Ok(None),
         };
         if !counts.contains(&args.len()) {
             let message = format!("Incorrect parameter count in the call to native function '{name}'");
             return Err(Error::new(1582, "42000", message));
         }
-        let varies = || Error::unsupported(format_args!("{name}() of a value that is not a constant"));
-        let args = args.iter().map(|arg| arg.as_literal().ok_or_else(varies)).collect::<crate::Result<Vec<_>>>()?;
-        let is_null = args.iter().any(|arg| arg.is_null());
-        let args: Vec<_> = args.iter().map(ToString::to_string).collect();
-        let value = if is_null { Value::Null } else { self.compute(function, &args)? };
         let ty = if matches!(function, Function::HasAncestor) { SqlType::Boolean } else { SqlType::VarChar(1024) };
+        let has_branches = self.database().is_some_and(|database| !crate::engine::is_information_schema(database));
+        let value = match function {
+            Function::ActiveBranch if !has_branches => Value::Null,
+            _ => {
+                let snapshot = self.current_source()?.snapshot;
+                let compute = move |args: &[Value]| Ok(function.compute(&snapshot, args)?);
+                let call = Expr::callback(Callback::new(name, compute), args.to_vec(), ty.clone());
+                if args.iter().any(|arg| arg.as_literal().is_none()) {
+                    return Ok(Some(call));
+                }
+                call.eval(&[], &Context::default())?
+            }
+        };
         Ok(Some(Expr::typed_literal(value, ty)))
     }
+}
 
-    fn compute(&mut self, function: Function, args: &[String]) -> Result<Value> {
-        let has_branches = self.database().is_some_and(|database| !crate::engine::is_information_schema(database));
-        let mut snapshot = || self.current_source().map(|source| source.snapshot);
-        let mut commit = |index: usize| Ok::<_, Fault>(snapshot()?.commit_at(&args[index])?);
-        Ok(match function {
-            Function::Version => env!("CARGO_PKG_VERSION").into(),
-            Function::ActiveBranch if !has_branches => Value::Null,
-            Function::ActiveBranch => snapshot().map(|it| (!it.is_detached()).then(|| it.branch().to_owned()))?.into(),
-            Function::HashOf => commit(0)?.id().to_string().into(),
-            Function::MergeBase => commit(0)?.merge_base(&commit(1)?)?.id().to_string().into(),
-            Function::HasAncestor => commit(0)?.has_ancestor(&commit(1)?)?.into(),
-            Function::HashOfTable => snapshot()?.working_root()?.hash(Some(&args[0]))?.to_string().into(),
-            Function::HashOfDatabase => snapshot()?
-                .revision(args.first().map_or("WORKING", String::as_str))?
-                .root
-                .hash(None)?
-                .to_string()
-                .into(),
-        })
+impl Function {
+    fn compute(self, snapshot: &Snapshot, args: &[Value]) -> Result<Value> {
+        let args: Vec<_> = args.iter().map(Value::to_string).collect();
+        let commit = |index: usize| snapshot.commit_at(&args[index]);
+        let hash = match self {
+            Self::ActiveBranch => return Ok((!snapshot.is_detached()).then(|| snapshot.branch()).into()),
+            Self::HasAncestor => return Ok(commit(0)?.has_ancestor(&commit(1)?)?.into()),
+            Self::HashOf => commit(0)?.id(),
+            Self::MergeBase => commit(0)?.merge_base(&commit(1)?)?.id(),
+            Self::HashOfTable => snapshot.working_root()?.hash(Some(&args[0]))?,
+            Self::HashOfDatabase => {
+                snapshot.revision(args.first().map_or("WORKING", String::as_str))?.root.hash(None)?
+            }
+        };
+        Ok(hash.to_string().into())
     }
 }

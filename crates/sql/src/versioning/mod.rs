@@ -7,6 +7,7 @@ mod edits;
 mod fault;
 mod functions;
 mod hints;
+mod mentions;
 mod procedures;
 mod tables;
 
@@ -22,6 +23,8 @@ use crate::process::Process;
 use crate::session::split_revision;
 pub(crate) use edits::stored_name;
 use fault::Result;
+pub use mentions::read_names;
+pub(crate) use procedures::RebasePlan;
 
 /// What follows the prefix of one of our names.
 fn unprefixed(name: &str) -> Option<&str> {

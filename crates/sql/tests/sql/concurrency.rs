@@ -1,10 +1,12 @@
 //! Several sessions at once: snapshots, locks, deadlocks and KILL.
 
+use std::io::{self, Read, Seek, SeekFrom};
+use std::net::Ipv4Addr;
 use std::thread;
 
-use coppice_sql::Session;
+use coppice_sql::{Outcome, Session};
 
-use crate::support::{TestEngine, error_code, run, try_run};
+use crate::support::{TestEngine, error_code, run, run_all, try_run};
 
 fn accounts() -> (TestEngine, Session, Session) {
     let engine = TestEngine::new();
@@ -169,4 +171,54 @@ fn a_named_lock_has_one_holder_and_ends_with_its_session() {
     assert_eq!(run(&mut second, "SELECT GET_LOCK('m', 0), RELEASE_LOCK('m'), IS_FREE_LOCK('m')"), ["0 0 0"]);
     drop(first);
     assert_eq!(run(&mut second, "SELECT RELEASE_LOCK('m'), GET_LOCK('m', 0)"), ["NULL 1"]);
+}
+
+#[test]
+fn serializable_transactions_keep_what_they_read_from_changing() {
+    let (_engine, mut first, mut second) = accounts();
+    for session in [&mut first, &mut second] {
+        run(session, "SET transaction_isolation = 'SERIALIZABLE', innodb_lock_wait_timeout = 0");
+        run(session, "BEGIN");
+        assert_eq!(run(session, "SELECT COUNT(*) FROM t WHERE n = 0"), ["2"]);
+    }
+    // Under snapshots each could change a row that the other counted on, or add one.
+    assert_eq!(error_code(&mut first, "UPDATE t SET n = 1 WHERE id = 1"), 1205);
+    assert_eq!(error_code(&mut second, "INSERT INTO t (id, n) VALUES (3, 0)"), 1205);
+    run(&mut second, "COMMIT");
+    run(&mut first, "UPDATE t SET n = 1 WHERE id = 1");
+    assert_eq!(run(&mut second, "SELECT SUM(n) FROM t"), ["0"]);
+    run(&mut second, "BEGIN");
+    assert_eq!(error_code(&mut second, "SELECT SUM(n) FROM t"), 1205);
+    run(&mut first, "COMMIT");
+    assert_eq!(run(&mut second, "SELECT SUM(n) FROM t"), ["1"]);
+}
+
+/// The file of LOAD DATA LOCAL is read within the statement.
+struct PanickingFile;
+
+impl Read for PanickingFile {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        panic!("the file broke")
+    }
+}
+
+impl Seek for PanickingFile {
+    fn seek(&mut self, _: SeekFrom) -> io::Result<u64> {
+        Ok(0)
+    }
+}
+
+#[test]
+fn a_panic_fails_its_statement_alone() {
+    let (engine, mut other, _) = accounts();
+    let root = engine.engine.accounts().log_in("root", Ipv4Addr::LOCALHOST.into(), Default::default(), |_| true);
+    let mut session = engine.engine.session(root.unwrap().unwrap());
+    run_all(&mut session, "USE test; BEGIN; INSERT INTO t (id) VALUES (3)");
+    let Ok(Outcome::LocalFile(load)) = session.execute(b"LOAD DATA LOCAL INFILE 'rows' INTO TABLE t") else {
+        panic!("no file was asked for")
+    };
+    let error = session.load_local(&load, &mut PanickingFile).unwrap_err();
+    assert_eq!((error.code(), error.message()), (1815, "Internal error: the file broke"));
+    run_all(&mut session, "INSERT INTO t (id) VALUES (4); COMMIT");
+    assert_eq!(run_all(&mut other, "UPDATE t SET n = 1; SELECT SUM(id * n) FROM t"), ["10"]);
 }

@@ -1,6 +1,7 @@
 mod cases;
 mod concurrency;
 mod offsets;
+mod patches;
 mod paths;
 mod queries;
 mod sums;

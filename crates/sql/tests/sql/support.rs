@@ -58,3 +58,8 @@ pub fn run(session: &mut Session, sql: &str) -> Vec<String> {
 pub fn error_code(session: &mut Session, sql: &str) -> u16 {
     try_run(session, sql).expect_err(sql).code()
 }
+
+/// The rows of the last statement.
+pub fn run_all(session: &mut Session, script: &str) -> Vec<String> {
+    script.split("; ").map(|sql| run(session, sql)).last().unwrap()
+}

@@ -1,16 +1,10 @@
-//! Version control that one session's script cannot show: other users, and patches applied to their own base.
+//! Version control that one session's script cannot show: other users.
 
 use std::net::Ipv4Addr;
 
 use coppice_sql::Session;
-use rand::prelude::*;
 
-use crate::support::{TestEngine, try_run};
-
-fn run_all(session: &mut Session, script: &str) -> Vec<String> {
-    let run = |sql| try_run(session, sql).unwrap_or_else(|error| panic!("{sql}: {error}"));
-    script.split("; ").map(run).last().unwrap()
-}
+use crate::support::{TestEngine, run_all, try_run};
 
 fn refusal(session: &mut Session, sql: &str) -> String {
     try_run(session, sql).expect_err(sql).message().to_owned()
@@ -69,75 +63,4 @@ fn a_session_can_leave_a_branch_that_another_deleted() {
     run_all(&mut other, "CALL coppice_branch('-D', 'doomed')");
     assert!(refusal(&mut stranded, "INSERT INTO t VALUES (1)").contains("doomed"));
     assert_eq!(run_all(&mut stranded, "CALL coppice_checkout('main'); SELECT active_branch()"), ["main"]);
-}
-
-/// Many are refused, which changes nothing.
-fn random_statement(random: &mut StdRng) -> String {
-    let types = ["INT", "BIGINT NOT NULL", "INT DEFAULT 2", "VARCHAR(9) DEFAULT '3'", "DECIMAL(6,2)", "FLOAT", "TEXT"];
-    let mut any = |choices: &[&'static str]| *choices.choose(random).unwrap();
-    let [table, other_table] = [(); 2].map(|()| any(&["keyed", "keyed", "bag", "spare"]));
-    let [column, other] = [(); 2].map(|()| any(&["a", "b", "c", "`d e`"]));
-    let (ty, value, id) = (any(&types), any(&["1", "2", "1.1", "NULL", r"'it''s\\'"]), any(&["1", "2", "3", "4"]));
-    let place = any(&["", "", "FIRST", "AFTER id"]);
-    match random.random_range(0..20) {
-        0..3 => format!("INSERT INTO {table} (id, {column}) VALUES ({id}, {value})"),
-        3..6 => format!("UPDATE {table} SET {column} = {value} WHERE id >= {id} LIMIT 2"),
-        6 => format!("DELETE FROM {table} WHERE id = {id} LIMIT 1"),
-        7..10 => format!("ALTER TABLE {table} ADD {column} {ty} {place}"),
-        10 => format!("ALTER TABLE {table} DROP {column}"),
-        11..13 => format!("ALTER TABLE {table} MODIFY {column} {ty} {place}"),
-        13 => format!("ALTER TABLE {table} RENAME COLUMN {column} TO {other}"),
-        14 => format!("ALTER TABLE {table} ADD INDEX by_{id} ({column})"),
-        15 => format!("ALTER TABLE {table} DROP INDEX by_{id}"),
-        16 => format!("ALTER TABLE {table} ADD CONSTRAINT {table}_{id} CHECK (id <> {id})"),
-        17 => format!("RENAME TABLE {table} TO {other_table}"),
-        18 => format!(
-            "ALTER TABLE {table} {} PRIMARY KEY {}",
-            if id == "1" { "DROP" } else { "ADD" },
-            if id == "1" { "" } else { "(id)" }
-        ),
-        _ => format!("CREATE OR REPLACE VIEW shown AS SELECT {id}"),
-    }
-}
-
-/// Keys and constraints in any order.
-fn contents(session: &mut Session) -> Vec<Vec<String>> {
-    let mut all = Vec::new();
-    for table in run_all(session, "SHOW TABLES") {
-        let definition = run_all(session, &format!("SHOW CREATE TABLE {table}")).concat();
-        all.push(definition.lines().map(|line| line.trim_end_matches(',').to_owned()).collect::<Vec<_>>());
-        all.push(run_all(session, &format!("SELECT * FROM {table}")));
-    }
-    all.iter_mut().for_each(|lines| lines.sort());
-    all
-}
-
-#[test]
-fn a_patch_turns_one_revision_into_the_other() {
-    for seed in 0..6 {
-        let (test, mut random) = (TestEngine::new(), StdRng::seed_from_u64(seed));
-        let session = &mut test.session();
-        run_all(
-            session,
-            "CREATE TABLE keyed (id INT PRIMARY KEY, a INT, b VARCHAR(9)); CREATE TABLE bag (id INT, a FLOAT, b TEXT); \
-             INSERT INTO keyed VALUES (1, 1, 'x'), (2, 2, NULL); INSERT INTO bag VALUES (1, 0.1, ''), (1, 0.1, ''), (3, 3, '3')",
-        );
-        let mut versions = Vec::new();
-        for version in 0..3 {
-            (0..14).for_each(|_| drop(try_run(session, &random_statement(&mut random))));
-            run_all(
-                session,
-                &format!("CALL coppice_commit('--allow-empty', '-Am', 'step'); CALL coppice_tag('v{version}')"),
-            );
-            versions.push(contents(session));
-        }
-        for (from, to) in [(0, 1), (1, 2), (2, 0)] {
-            let patch = run_all(session, &format!("SELECT statement FROM coppice_patch('v{from}', 'v{to}')"));
-            run_all(session, &format!("CALL coppice_checkout('-b', 'from{from}', 'v{from}')"));
-            for sql in &patch {
-                try_run(session, sql).unwrap_or_else(|error| panic!("seed {seed}: {sql}: {error}, in {patch:#?}"));
-            }
-            assert_eq!(contents(session), versions[to], "seed {seed}: {patch:#?}");
-        }
-    }
 }

@@ -12,6 +12,13 @@ use crate::{Check, Column, ColumnId, ForeignKey, Index, Schema, Table, same_name
 #[error("{0}")]
 pub struct SchemaConflict(pub String);
 
+impl SchemaConflict {
+    /// One side's `user` refers to `used`, which the other side dropped.
+    pub fn over_dropped(user: &str, used: &str) -> Self {
+        Self(format!("{user} needs {used}, which the other side dropped: remove that need, or restore {used}"))
+    }
+}
+
 pub(super) struct MergedSchema {
     pub schema: Schema,
     /// For each merged column, its ids in the versions that have it.
@@ -41,6 +48,15 @@ pub(super) fn merge(base: &Schema, ours: &Schema, theirs: &Schema) -> Result<Mer
     schema.foreign_keys =
         merge_named(&base.foreign_keys, &ours.foreign_keys, &theirs.foreign_keys, |key: &ForeignKey| &key.name)?;
     schema.comment = pick(Some(&base.comment), &ours.comment, &theirs.comment).unwrap_or(ours.comment.clone());
+    let indexes = schema.indexes.iter().map(|index| ("index", &index.name, &index.columns));
+    for (kind, name, ids) in
+        indexes.chain(schema.foreign_keys.iter().map(|key| ("foreign key", &key.name, &key.columns)))
+    {
+        if let Some(id) = ids.iter().find(|id| schema.position(**id).is_none()) {
+            let column = [&ours, &theirs].map(|side| side.names(&[*id])).concat().concat();
+            return Err(SchemaConflict::over_dropped(&format!("{kind} `{name}`"), &format!("column `{column}`")));
+        }
+    }
     schema.validate().map_err(|error| SchemaConflict(format!("in the merged schema, {error}")))?;
     let shape = Shape::of(schema);
     if ![base, ours, theirs]

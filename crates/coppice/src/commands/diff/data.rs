@@ -3,8 +3,8 @@
 use std::io::{BufWriter, Write};
 
 use coppice_formats::JsonObjects;
-use coppice_repo::TableDelta;
-use coppice_types::{quote_identifier, value_at};
+use coppice_repo::{Patch, PatchStatement, Revision, TableDelta};
+use coppice_types::value_at;
 use serde_json::json;
 
 use super::rows::DiffRows;
@@ -12,12 +12,19 @@ use super::{Options, Style, ViewDelta};
 use crate::error::{CliError, Result};
 use crate::output::Destination;
 
-pub(super) fn write(deltas: &[TableDelta], views: &[ViewDelta], options: &Options) -> Result {
+pub(super) fn write(
+    [from, to]: [&Revision; 2],
+    deltas: &[TableDelta],
+    views: &[ViewDelta],
+    options: &Options,
+) -> Result {
     let out = &mut BufWriter::new(std::io::stdout());
     check_flags(options)?;
+    let patch = || Patch::new(from, to, deltas, |name| views.iter().any(|(view, _)| *view == name));
     match options.result_format {
-        Style::Json => write_json(deltas, views, options, out)?,
-        _ => write_sql(deltas, views, options, out)?,
+        Style::Json if options.stat => write_json_stat(deltas, out)?,
+        Style::Json => write_json(deltas, views, &patch()?, options, out)?,
+        _ => write_sql(&patch()?, options, out)?,
     }
     Ok(out.flush()?)
 }
@@ -31,23 +38,12 @@ fn check_flags(options: &Options) -> Result {
     Ok(())
 }
 
-fn write_sql(deltas: &[TableDelta], views: &[ViewDelta], options: &Options, out: &mut dyn Write) -> Result {
-    let [opening, closing] = TableDelta::enclosing_statements(deltas);
-    opening.iter().try_for_each(|statement| writeln!(out, "{statement}"))?;
-    for delta in TableDelta::in_patch_order(deltas) {
-        let schema = Some(delta.schema_statements()?).filter(|_| options.shows_schema());
-        schema.iter().flat_map(|schema| &schema.before_rows).try_for_each(|statement| writeln!(out, "{statement}"))?;
-        for statement in
-            delta.data_statements()?.take(if options.shows_data() { options.limit.unwrap_or(usize::MAX) } else { 0 })
-        {
-            writeln!(out, "{}", statement?)?;
+fn write_sql(patch: &Patch, options: &Options, out: &mut dyn Write) -> Result {
+    for statement in patch.statements(if options.shows_data() { options.limit.unwrap_or(usize::MAX) } else { 0 }) {
+        let PatchStatement { name, changes_rows, sql } = statement?;
+        if changes_rows || name.is_empty() || options.shows_schema() {
+            writeln!(out, "{sql}")?;
         }
-        schema.iter().flat_map(|schema| &schema.after_rows).try_for_each(|statement| writeln!(out, "{statement}"))?;
-    }
-    closing.iter().try_for_each(|statement| writeln!(out, "{statement}"))?;
-    for (name, [from, to]) in views {
-        from.iter().try_for_each(|_| writeln!(out, "DROP VIEW {};", quote_identifier(name)))?;
-        to.iter().try_for_each(|view| writeln!(out, "{};", view.create_statement(name)))?;
     }
     Ok(())
 }
@@ -75,27 +71,33 @@ pub(super) fn write_flat(
     })
 }
 
-fn write_json(deltas: &[TableDelta], views: &[ViewDelta], options: &Options, out: &mut dyn Write) -> Result {
-    if options.stat {
-        let stats = deltas.iter().map(|delta| {
-            let stat = delta.stat()?;
-            Ok(json!({"name": delta.name(), "stats": {
-                "rows_added": stat.counts.added,
-                "rows_deleted": stat.counts.removed,
-                "rows_modified": stat.counts.modified,
-                "rows_unmodified": stat.rows_unmodified,
-                "cells_added": stat.cells_added,
-                "cells_deleted": stat.cells_deleted,
-                "cells_modified": stat.counts.cells_modified,
-            }}))
-        });
-        return Ok(writeln!(out, "{}", json!({"tables": stats.collect::<Result<Vec<_>>>()?}))?);
-    }
+fn write_json_stat(deltas: &[TableDelta], out: &mut dyn Write) -> Result {
+    let stats = deltas.iter().map(|delta| {
+        let stat = delta.stat()?;
+        Ok(json!({"name": delta.name(), "stats": {
+            "rows_added": stat.counts.added,
+            "rows_deleted": stat.counts.removed,
+            "rows_modified": stat.counts.modified,
+            "rows_unmodified": stat.rows_unmodified,
+            "cells_added": stat.cells_added,
+            "cells_deleted": stat.cells_deleted,
+            "cells_modified": stat.counts.cells_modified,
+        }}))
+    });
+    Ok(writeln!(out, "{}", json!({"tables": stats.collect::<Result<Vec<_>>>()?}))?)
+}
+
+fn write_json(
+    deltas: &[TableDelta],
+    views: &[ViewDelta],
+    patch: &Patch,
+    options: &Options,
+    out: &mut dyn Write,
+) -> Result {
+    let schema = patch.statements(0).filter(|_| options.shows_schema()).collect::<Result<Vec<_>, _>>()?;
     write!(out, r#"{{"tables":["#)?;
     for (index, delta) in deltas.iter().enumerate() {
-        let schema = Some(delta.schema_statements()?).filter(|_| options.shows_schema());
-        let statements: Vec<_> =
-            schema.into_iter().flat_map(|schema| [schema.before_rows, schema.after_rows]).flatten().collect();
+        let statements: Vec<_> = schema.iter().filter(|it| it.name == delta.name()).map(|it| &it.sql).collect();
         let comma = if index > 0 { "," } else { "" };
         write!(out, r#"{comma}{{"name":{},"schema_diff":{},"data_diff":["#, json!(delta.name()), json!(statements))?;
         if options.shows_data() {

@@ -204,7 +204,7 @@ fn write_diff(from: &Revision, to: &Revision, tables: &[String], options: &Optio
             data::write_flat(&deltas, unchanged.as_ref(), &destination, options)?;
         }
         (Style::Tabular, None) => tabular::write(&deltas, &views, options, out)?,
-        _ => data::write(&deltas, &views, options)?,
+        _ => data::write([from, to], &deltas, &views, options)?,
     }
     Ok(!(deltas.is_empty() && views.is_empty()))
 }

@@ -3,6 +3,7 @@
 pub(super) mod edit;
 pub(super) mod inspect;
 mod path;
+pub(super) mod table;
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;

@@ -4,7 +4,7 @@ use clap::{ArgGroup, Args};
 use coppice_repo::{Draft, FastForward, Identity, MergeOptions, MergeOutcome, OperationKind, Resolution};
 
 use super::working::parse_identity;
-use super::{Listing, Result, Session, refuse, row, status_with, succeeded};
+use super::{Listing, Result, Session, refuse, row, succeeded};
 use crate::Error;
 
 /// How many violations `verify_constraints` describes in warnings.
@@ -35,11 +35,11 @@ pub(super) struct Merge {
 #[derive(Args)]
 #[command(group(ArgGroup::new("step").required(true).args(["revisions", "abort", "resume"])))]
 pub(super) struct Replay {
-    revisions: Vec<String>,
+    pub revisions: Vec<String>,
     #[arg(long)]
-    abort: bool,
+    pub abort: bool,
     #[arg(long = "continue")]
-    resume: bool,
+    pub resume: bool,
     #[arg(long, value_parser = parse_identity)]
     author: Option<Identity>,
 }
@@ -61,9 +61,8 @@ pub(super) struct Resolve {
 pub(super) struct Verify {
     #[arg(short, long)]
     all: bool,
-    /// Nothing is recorded in any case.
-    #[arg(short = 'o', long = "output-only")]
-    _output_only: bool,
+    #[arg(short, long)]
+    output_only: bool,
     tables: Vec<String>,
 }
 
@@ -117,20 +116,8 @@ impl Session {
         self.replay(call, OperationKind::Revert, Draft::revert).map(replay_result)
     }
 
-    pub(super) fn call_rebase(&mut self, call: Replay) -> Result<Listing> {
-        let branch = self.branch_of(&self.database_or_current(None)?)?.1;
-        Ok(match self.replay(call, OperationKind::Rebase, Draft::rebase)? {
-            None => status_with(0, "Rebase aborted".to_owned()),
-            Some(MergeOutcome::UpToDate) => status_with(0, format!("Current branch {branch} is up to date")),
-            Some(MergeOutcome::Stopped(open)) => {
-                status_with(1, format!("conflicts found in: {}", open.table_names().join(", ")))
-            }
-            Some(_) => status_with(0, format!("Successfully rebased and updated refs/heads/{branch}")),
-        })
-    }
-
     /// `None` if it was aborted.
-    fn replay(
+    pub(super) fn replay(
         &mut self,
         call: Replay,
         kind: OperationKind,
@@ -152,9 +139,13 @@ impl Session {
         self.operate(|draft| draft.resolve_conflicts(&call.tables, resolution)).map(|()| succeeded())
     }
 
-    /// Gives 1 if a row breaks a constraint, and a warning for each that does.
+    /// Gives 1 if a row breaks a constraint, and a record and a warning for each that does.
     pub(super) fn call_verify_constraints(&mut self, call: Verify) -> Result<Listing> {
-        let violations = self.current_source()?.snapshot.verify_constraints(&call.tables, call.all, &*self.process)?;
+        let snapshot = self.current_source()?.snapshot;
+        let violations = match call.output_only || snapshot.is_detached() {
+            true => snapshot.verify_constraints(&call.tables, call.all, &*self.process)?,
+            false => self.operate(|draft| draft.record_violations(&call.tables, call.all))?,
+        };
         violations.iter().take(WARNINGS_MAX).for_each(|violation| self.report("Warning", Error::other(violation)));
         Ok(Listing::new("violations#", vec![row![!violations.is_empty()]]))
     }

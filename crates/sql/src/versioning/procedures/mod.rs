@@ -3,6 +3,7 @@
 //! Their arguments are the command line's words. One that moves HEAD commits the transaction and ends it.
 
 mod merging;
+mod rebase;
 mod refs;
 mod working;
 
@@ -13,6 +14,7 @@ use super::{parse_words, unprefixed};
 use crate::access::Access;
 use crate::listing::{Listing, row};
 use crate::{Error, Outcome, Session};
+pub(crate) use rebase::RebasePlan;
 
 fn succeeded() -> Listing {
     Listing::new("status#", vec![row![0_i64]])
@@ -38,7 +40,7 @@ impl Session {
             "merge" => self.call_merge(parse_words(name, words)?),
             "cherry_pick" => self.call_cherry_pick(parse_words(name, words)?),
             "revert" => self.call_revert(parse_words(name, words)?),
-            "rebase" => self.call_rebase(parse_words(name, words)?),
+            "rebase" => self.call_rebase(name, parse_words(name, words)?),
             "conflicts_resolve" => self.call_resolve(parse_words(name, words)?),
             "verify_constraints" => self.call_verify_constraints(parse_words(name, words)?),
             _ => return Err(Error::new(1305, "42000", format!("PROCEDURE {name} does not exist"))),

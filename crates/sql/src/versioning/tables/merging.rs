@@ -27,9 +27,9 @@ pub(in crate::versioning) fn our_column<'a>(name: &str, schema: &'a Schema) -> O
     Some(&schema.columns[position])
 }
 
-/// A list of what is open in the operation in progress, if any.
+/// A list of what is open.
 fn of_unresolved(source: Source, header: &str, list: fn(&Unresolved) -> Result<Vec<Vec<Value>>>) -> SharedTable {
-    of_list(header, move || source.snapshot.operation()?.map_or(Ok(Vec::new()), |it| list(&it.unresolved)))
+    of_list(header, move || list(&source.snapshot.unresolved()?))
 }
 
 pub(super) fn status(Source { snapshot, .. }: Source) -> SharedTable {
@@ -67,9 +67,8 @@ pub(super) fn schema_conflicts(source: Source) -> SharedTable {
 }
 
 pub(super) fn violations(source: &Source, name: &str, table: &Table) -> Result<SharedTable> {
-    let operation = source.snapshot.operation()?;
-    let found =
-        operation.and_then(|it| Some((it.source.id().to_string(), it.unresolved.violations.get(name)?.clone())));
+    let commit = source.snapshot.operation()?.map_or_else(|| source.snapshot.head(), |it| Ok(it.source.clone()))?;
+    let found = source.snapshot.unresolved()?.violations.remove(name).map(|records| (commit.id().to_string(), records));
     let own = match &found {
         Some((_, records)) => &records.schema().columns[1..records.schema().columns.len() - 1],
         None => &table.schema().columns[..],

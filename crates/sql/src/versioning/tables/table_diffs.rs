@@ -1,7 +1,7 @@
 //! Diffs with a row for each table, column or statement.
 
 use arrow_array::ArrayRef;
-use coppice_repo::{Commit, DiffStat, Revision, TableDelta};
+use coppice_repo::{Commit, DiffStat, Patch, PatchStatement, Revision, TableDelta};
 use coppice_table::{ColumnPair, DiffCounts, Table};
 use coppice_types::Value;
 
@@ -75,27 +75,20 @@ pub(super) fn stat(source: Source, args: &[String]) -> Result<SharedTable> {
 }
 
 pub(super) fn patch(source: Source, args: &[String]) -> Result<SharedTable> {
-    let ([from, to], table) = source.diff_arguments(args)?;
-    let views = if table.is_none() { from.root.view_statements(&to.root) } else { Vec::new() };
-    let (ends, deltas) = deltas(&source, args)?;
+    let (has_views, (ends, deltas)) = (source.diff_arguments(args)?.1.is_none(), deltas(&source, args)?);
+    let patch = Patch::new(&ends[0], &ends[1], &deltas, |_| has_views)?;
     let hashes = ends.map(|end| Value::from(end.commit.map_or(end.name, |commit| commit.id().to_string())));
     let header = "statement_order#, from_commit_hash, to_commit_hash, table_name, diff_type, statement*";
     Ok(of_rows(columns(header), move |hints| {
         let wants_data = hints.texts("diff_type").is_none_or(|kinds| kinds.contains("data"));
-        let tables = flatten(stream(TableDelta::in_patch_order(&deltas)), move |delta| {
-            let schema = delta.schema_statements()?;
-            let data = wants_data.then(|| delta.data_statements()).transpose()?.into_iter().flatten();
-            let of_schema = |statements: Vec<String>| statements.into_iter().map(|sql| ("schema", Ok(sql)));
-            let all = of_schema(schema.before_rows).chain(data.map(|sql| ("data", sql)));
-            let all = all.chain(of_schema(schema.after_rows));
-            Ok(Box::new(all.map(move |(kind, sql)| Ok(row![delta.name(), kind, sql?]))))
-        });
-        let views = stream(views.iter().map(|(name, sql)| row![name.as_str(), "schema", sql.as_str()]).collect());
-        let [opening, closing] =
-            TableDelta::enclosing_statements(&deltas).map(|sql| sql.map(|sql| Ok(row!["", "schema", sql])));
         let hashes = hashes.to_vec();
-        let numbered = move |(order, row): (i64, Result<Row>)| Ok([row![order], hashes.clone(), row?].concat());
-        Ok(Box::new((1..).zip(opening.into_iter().chain(tables).chain(closing).chain(views)).map(numbered)))
+        Ok(Box::new((1_i64..).zip(patch.statements(if wants_data { usize::MAX } else { 0 })).map(
+            move |(order, statement)| {
+                let PatchStatement { name, changes_rows, sql } = statement?;
+                Ok([row![order], hashes.clone(), row![name, if changes_rows { "data" } else { "schema" }, sql]]
+                    .concat())
+            },
+        )))
     }))
 }
 
