@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Measure how queries scale with cores, history and data: scaling.py DATA BINARY [--scale N]
 
-The large groupings and sorts of `web` run on one core and on two. All of `web` runs on a copy that has had
+The large groupings and sorts of `web` run on one core and on two, and as two copies on a core each,
+which shows the most that the machine can gain. All of `web` runs on a copy that has had
 100 scattered commits, at its head and AS OF an old commit. Then TPC-H runs at scale 1 and at a larger scale,
 there also under a memory limit, which must not change an answer.
 """
@@ -16,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -49,6 +51,10 @@ def timed(cursor: Any, sql: str, runs: int) -> tuple[float, Any]:
     return best, rows
 
 
+def seconds_of(cursor: Any, sql: str) -> float:
+    return timed(cursor, sql, 1)[0]
+
+
 def in_turns(queries: list[tuple[Any, str]], runs: int) -> list[float]:
     """The best time of each cursor's query. All must give the same rows."""
     rounds = [[timed(cursor, sql, 1) for cursor, sql in queries] for _ in range(runs)]
@@ -62,12 +68,21 @@ def core_gains(repository: Repository) -> dict[str, float]:
     cores = sorted(os.sched_getaffinity(0))
     with ExitStack() as servers:
         cursors = []
-        for count in (1, 2):
-            os.sched_setaffinity(0, cores[:count])  # The server inherits it.
+        for own in (cores[:1], cores[1:2], cores[:2]):
+            os.sched_setaffinity(0, own)  # The server inherits it.
             cursors.append(servers.enter_context(repository.served()))
         os.sched_setaffinity(0, cores)
-        seconds = {name: in_turns([(cursor, queries[name]) for cursor in cursors], 7) for name in LARGE}
-    return {f"{name}_gain": one / two for name, (one, two) in seconds.items()}
+        first, second, both = cursors
+        figures, pool = {}, servers.enter_context(ThreadPoolExecutor(2))
+        for name in LARGE:
+            sql = queries[name]
+            rounds = [
+                (seconds_of(first, sql), seconds_of(both, sql), max(pool.map(seconds_of, [first, second], [sql] * 2)))
+                for _ in range(11)
+            ]
+            one, two, pair = (statistics.median(seconds) for seconds in zip(*rounds, strict=True))
+            figures |= {f"{name}_ms": 1e3 * two, f"{name}_gain": one / two, f"{name}_most": 2 * one / pair}
+    return figures
 
 
 def history_costs(repository: Repository) -> dict[str, float]:

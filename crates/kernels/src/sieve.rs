@@ -1,11 +1,14 @@
 //! What an operator learns, while a query runs, about the values it can use, for the scans below it to apply.
 
+use std::cmp::Ordering;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::SortOptions;
+use coppice_simd::collect_bits;
 use parking_lot::RwLock;
 
 use crate::KeyColumn;
@@ -59,10 +62,10 @@ impl Sieve {
         let (last, row_count) = (self.last.read().clone(), column.len());
         let Some((last, options)) = last else { return BooleanBuffer::new_set(row_count) };
         let passed = match (&column.values, last.get(0)) {
-            (Values::Integers(integers), Some(Key::Integer(last))) => with_integers!(integers, values => {
-                let (min, max) = if options.descending { (last, i128::MAX) } else { (i128::MIN, last) };
-                BooleanBuffer::collect_bool(row_count, |row| (min..=max).contains(&values[row].wide()))
-            }),
+            (Values::Integers(integers), Some(Key::Integer(last))) => {
+                with_integers!(integers, values => integers_up_to(values, last, options.descending))
+            }
+            (Values::Strings(strings), Some(Key::String(last))) => strings_up_to(strings, last, options.descending),
             (_, last) => {
                 return BooleanBuffer::collect_bool(row_count, |row| compare(column.get(row), last, options).is_le());
             }
@@ -89,6 +92,29 @@ impl Sieve {
             Outlook::NonePass
         }
     }
+}
+
+fn integers_up_to<T: Integer + TryFrom<i128>>(values: &[T], last: i128, descending: bool) -> BooleanBuffer {
+    let words = match T::try_from(last) {
+        Ok(last) if descending => collect_bits(values, move |value| value >= last),
+        Ok(last) => collect_bits(values, move |value| value <= last),
+        Err(_) => collect_bits(values, move |value| (value.wide() > last) == descending),
+    };
+    BooleanBuffer::new(words.into(), 0, values.len())
+}
+
+fn strings_up_to(strings: &BinaryViewArray, last: &[u8], descending: bool) -> BooleanBuffer {
+    let rejected = if descending { Ordering::Less } else { Ordering::Greater };
+    // Most strings differ from the bound early, which spares them a call.
+    let start = |string: &[u8]| string.first_chunk().map(|start| u128::from_be_bytes(*start));
+    let last_start = start(last);
+    BooleanBuffer::collect_bool(strings.len(), |row| {
+        let string = strings.value(row);
+        match (start(string), last_start) {
+            (Some(start), Some(last_start)) if start != last_start => start.cmp(&last_start) != rejected,
+            _ => string.cmp(last) != rejected,
+        }
+    })
 }
 
 impl Sifter {

@@ -64,6 +64,12 @@ impl Held {
         &self.batches
     }
 
+    /// Keeps only `batches`, which are picked from its own and so need no more memory.
+    pub fn narrow_to(&mut self, batches: Vec<RecordBatch>) {
+        self.row_count = batches.iter().map(RecordBatch::num_rows).sum();
+        self.batches = batches;
+    }
+
     fn limit_bytes(&self) -> usize {
         if let MemoryLimit::Finite(limit) = self.pool.memory_limit() { limit } else { usize::MAX }
     }

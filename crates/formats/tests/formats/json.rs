@@ -52,7 +52,11 @@ fn faults_name_their_line() {
         ),
         (Format::JsonLines, "{\"a\":1,\"a\":2}\n", "line 1: the key 'a' is repeated"),
         (Format::Json, "[{\"a\":1},\n{\"a\":2}", "line 2: the JSON document ends too soon"),
-        (Format::Json, "[{\"a\":1},\n{\n\"a\":x}]", "line 3: not a valid JSON row: expected a value; JSON has no NaN, Infinity or comments"),
+        (
+            Format::Json,
+            "[{\"a\":1},\n{\n\"a\":x}]",
+            "line 3: not a valid JSON row: expected a value; JSON has no NaN, Infinity or comments",
+        ),
         (Format::Json, "[1]", "line 1: expected one array of objects, alone or as {\"rows\": [...]}"),
     ];
     for (format, file, message) in cases {

@@ -52,15 +52,14 @@ impl Sorter {
         let mut kept = on_all_cores(tasks).await?.concat();
         // Equal rows must keep their order.
         kept.sort_unstable_by_key(|(index, _)| *index);
-        let (mut near, mut earlier_count) = (self.holder(context), 0);
-        for (_, (batch, dropped_count)) in kept {
-            earlier_count += dropped_count;
-            near.push(&batch)?;
+        let (near, dropped_counts): (Vec<_>, Vec<_>) = kept.into_iter().map(|(_, kept)| kept).unzip();
+        let (mut all, start): (_, usize) =
+            (Arc::into_inner(shared).expect("the tasks have ended").0, dropped_counts.iter().sum());
+        if wanted.start < start || wanted.end > start + near.iter().map(RecordBatch::num_rows).sum::<usize>() {
+            return Ok((all, wanted));
         }
-        if earlier_count <= wanted.start && wanted.end <= earlier_count + near.row_count() {
-            return Ok((near, wanted.start - earlier_count..wanted.end - earlier_count));
-        }
-        Ok((Arc::into_inner(shared).expect("the tasks have ended").0, wanted))
+        all.narrow_to(near);
+        Ok((all, wanted.start - start..wanted.end - start))
     }
 }
 
