@@ -117,7 +117,7 @@ def test_arrow_files_go_to_pyarrow_and_back(repository) -> None:
     table = pyarrow.feather.read_table(repository / "t.arrow")
     assert (table["d"].to_pylist(), table["big"].to_pylist()) == ([Decimal("-2.50"), None], [2**64 - 1, None])
     pyarrow.feather.write_feather(table, repository / "t.feather", compression="lz4")
-    assert rows_of(repository, "SELECT * FROM 't.feather'") == rows_of(repository, "SELECT * FROM t")
+    assert b"Had No Effect: 2\n" in output_of(BINARY, "table", "import", "-r", "t", "t.feather", folder=repository)
 
 
 def test_text_in_a_workbook_is_never_a_formula(repository) -> None:

@@ -29,8 +29,9 @@ pub enum Notice {
     FormulaWithoutValue {
         cell: String,
     },
-    SkippedEmptyRows {
+    EmptyRows {
         count: u64,
+        are_kept: bool,
     },
     /// Markers such as `NA` became NULL in these columns.
     MissingMarkers {
@@ -76,7 +77,8 @@ impl Notice {
             Self::NumbersInHeader { .. } => "`--no-header` or `--skip` overrides this",
             Self::OtherSheets { .. } => "`--sheet` names another",
             Self::FormulaWithoutValue { .. } => "saving the file in a spreadsheet computes them",
-            Self::SkippedEmptyRows { .. } => "`--keep-empty-rows` overrides this",
+            Self::EmptyRows { are_kept: false, .. } => "`--keep-empty-rows` overrides this",
+            Self::EmptyRows { are_kept: true, .. } => "`--skip-empty-rows` overrides this",
             Self::SpacedDelimiters => "`--delim` overrides this",
             Self::AmbiguousDates { .. } => "`--date-format` settles it",
             Self::AmbiguousNumbers { .. } => "`--decimal` settles it",
@@ -99,8 +101,9 @@ impl fmt::Display for Notice {
                 write!(f, "read formulas that have no saved result, such as that in {cell}, as NULL")
             }
             Self::Units { column, example } => write!(f, "column '{column}' stays text: '{example}' has a unit"),
-            Self::SkippedEmptyRows { count } => {
-                write!(f, "skipped {count} empty row{}", if *count == 1 { "" } else { "s" })
+            Self::EmptyRows { count, are_kept } => {
+                let verb = if *are_kept { "filled with NULLs" } else { "skipped" };
+                write!(f, "{verb} {count} empty row{}", if *count == 1 { "" } else { "s" })
             }
             Self::MissingMarkers { columns } => {
                 write!(f, "read markers of missing values, such as NA, as NULL in: {}", columns.join(", "))

@@ -45,6 +45,9 @@ pub struct ReadOptions {
     /// Take a row with no values for a row of NULLs
     #[arg(long)]
     pub keep_empty_rows: bool,
+    /// Skip such a row even where every column of the table can be NULL
+    #[arg(long, conflicts_with = "keep_empty_rows")]
+    pub skip_empty_rows: bool,
     /// Skip the rows that are refused
     #[arg(long = "continue")]
     pub skip_faulty_rows: bool,

@@ -93,7 +93,7 @@ pub fn import(
     if let Some(schema) = known_schema {
         options.expected_names = schema.columns.iter().map(|column| column.name.clone()).collect();
         // An export of such a table writes a row of NULLs as an empty one.
-        options.keep_empty_rows |= schema.columns.iter().all(|column| column.nullable);
+        options.keep_empty_rows |= !options.skip_empty_rows && schema.columns.iter().all(|column| column.nullable);
     }
     let (mut source, is_new) = (open(options)?, matches!(mode, Mode::Create { .. }));
     let load_mode = match mode {

@@ -258,3 +258,12 @@ fn two_files_are_compared_with_no_repository() {
     let refusal = shop.refusal(&["diff", "--pk", "id", "old.csv", "twice.csv"]);
     assert!(refusal.starts_with("Error: twice.csv: line 3: duplicate entry '1'"), "{refusal}");
 }
+
+#[test]
+fn an_empty_row_that_could_be_a_row_of_nulls_gets_a_warning() {
+    let (shop, csv) = (Shop::new(), "a,b\n1,2\n,\n");
+    assert!(import(&shop, "-c", csv).contains("Warning: skipped 1 empty row"));
+    assert!(import(&shop, "-r --skip-empty-rows", csv).contains("Additions: 0"));
+    assert!(import(&shop, "-r", csv).contains("filled with NULLs 1 empty row; `--skip-empty-rows` overrides this"));
+    assert_eq!(shop.sql("SELECT * FROM t"), csv);
+}

@@ -213,9 +213,10 @@ impl Source {
             consume(rows)
         })?;
         let columns: Vec<_> = marked.into_iter().map(|column: usize| self.names()[column].clone()).collect();
+        let are_kept = self.outline().options.keep_empty_rows;
         let total = total.map(|origin| Notice::TotalRow { place: self.places().at(origin) });
         self.notices.extend((!columns.is_empty()).then_some(Notice::MissingMarkers { columns }));
-        self.notices.extend((count > 0).then_some(Notice::SkippedEmptyRows { count }).into_iter().chain(total));
+        self.notices.extend((count > 0).then_some(Notice::EmptyRows { count, are_kept }).into_iter().chain(total));
         Ok(())
     }
 

@@ -31,8 +31,10 @@ pub(super) struct Compared {
 impl FileArgs {
     /// Takes `words` if they name two files, and not revisions or tables.
     pub fn load(&self, words: &mut Vec<String>) -> Result<Option<Compared>> {
-        let is_file = |word: &String| FileType::of_path(Path::new(word)).is_some() && Path::new(word).is_file();
-        if self.pk.is_empty() && self.options.file_type.is_none() && !(words.len() == 2 && words.iter().all(is_file)) {
+        let paths = || words.iter().map(Path::new);
+        let are_files =
+            words.len() == 2 && paths().all(|path| FileType::of_path(path).is_some()) && paths().any(Path::is_file);
+        if !are_files && self.pk.is_empty() && self.options.file_type.is_none() {
             return Ok(None);
         }
         let paths: [String; 2] = std::mem::take(words).try_into().map_err(|_| {

@@ -64,14 +64,13 @@ impl TextFormat for Csv {
             let Some(line) = records.read(&mut cells.cells) else { break };
             let row = &mut cells.cells[row_start..];
             let is_empty = row.iter().all(|cell| cell.kind() == CellKind::Null);
+            cells.empty_row_count += u64::from(is_empty && row.len() == self.width);
             if row.len() == self.width && (self.keep_empty_rows || !is_empty) {
                 Cell::mark_nulls(row, &records.text, &self.null_words);
                 cells.lines.push(line);
                 continue;
             }
-            if row.len() == self.width {
-                cells.empty_row_count += 1;
-            } else if !row.iter().all(|cell| records.text[cell.range()].trim_ascii().is_empty()) {
+            if !row.iter().all(|cell| records.text[cell.range()].trim_ascii().is_empty()) {
                 let cause = Cause::FieldCount { found: row.len(), expected: self.width };
                 cells.faults.push(RowFault { place: Place::line(line), column: None, cause });
             }

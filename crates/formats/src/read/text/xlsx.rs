@@ -241,9 +241,11 @@ impl TextFormat for Sheet {
         let mut cells = Cells::new(self.columns.len());
         for (line, row) in (chunk.first_line..).zip(chunk.text()?.lines()).filter(|(_, row)| !row.is_empty()) {
             let values: Vec<&RawValue> = serde_json::from_str(row).map_err(io::Error::from)?;
-            if !self.keep_empty_rows && values.iter().all(|value| value.get() == "null") {
+            let is_empty = values.iter().all(|value| value.get() == "null");
+            if is_empty && !self.keep_empty_rows {
                 continue;
             }
+            cells.empty_row_count += u64::from(is_empty);
             let row_start = cells.cells.len();
             for value in self.columns.clone().map(|column| values.get(column).map_or("null", |value| value.get())) {
                 let cell = match value.as_bytes()[0] {
