@@ -21,6 +21,8 @@ use crate::Shared;
 
 /// For each step of logging in.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// For the whole check of a password, which may wait for the server's own slow work.
+const ADMISSION_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) async fn serve(socket: TcpStream, peer: IpAddr, shared: Arc<Shared>) {
     // An answer is one write, which must not wait for the last one's acknowledgement.
@@ -50,7 +52,7 @@ async fn converse(mut link: Link, mut session: Session, gate: Gate<'_>) {
         hello = second;
     }
     let conversation = async {
-        let login = timeout(LOGIN_TIMEOUT, gate.admit(hello?, &mut link, &mut session)).await;
+        let login = timeout(ADMISSION_TIMEOUT, gate.admit(hello?, &mut link, &mut session)).await;
         login.map_err(|elapsed| Closed::Io(elapsed.into()))??;
         let _watch = gate.shared.hangups.watch(link.socket(), session.interrupter());
         Connection::new(&mut link, session, gate).run().await
