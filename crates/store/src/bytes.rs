@@ -12,7 +12,7 @@ pub struct Encoder(pub Vec<u8>);
 
 impl Encoder {
     /// The start of a file: what it is, and the format version.
-    pub(crate) fn file(magic: &[u8; 8]) -> Self {
+    pub fn file(magic: &[u8; 8]) -> Self {
         Self([magic.as_slice(), &FORMAT_VERSION.to_le_bytes()].concat())
     }
 
@@ -77,12 +77,12 @@ impl Encoder {
         self.list(item, encode)
     }
 
-    pub(crate) fn id(&mut self, id: ChunkId) -> &mut Self {
+    pub fn id(&mut self, id: ChunkId) -> &mut Self {
         self.fixed(&id.0)
     }
 
     /// Appends the XXH3 checksum of all that came before.
-    pub(crate) fn sealed(mut self, seed: u64) -> Vec<u8> {
+    pub fn sealed(mut self, seed: u64) -> Vec<u8> {
         self.word(xxhash_rust::xxh3::xxh3_64_with_seed(&self.0, seed));
         self.0
     }
@@ -91,10 +91,10 @@ impl Encoder {
 pub struct Decoder<'a>(pub &'a [u8]);
 
 impl<'a> Decoder<'a> {
-    pub(crate) const FILE_HEADER_BYTES: usize = 12;
+    pub const FILE_HEADER_BYTES: usize = 12;
 
     /// Checks what `Encoder::file` wrote. It comes before any checksum, whose place a newer format may change.
-    pub(crate) fn check_file_header(bytes: &[u8], magic: &[u8; 8], file: &str) -> Result<(), Error> {
+    pub fn check_file_header(bytes: &[u8], magic: &[u8; 8], file: &str) -> Result<(), Error> {
         let version = bytes.strip_prefix(magic).and_then(|rest| rest.first_chunk()).copied().map(u32::from_le_bytes);
         match version {
             Some(1..=FORMAT_VERSION) => Ok(()),
@@ -104,7 +104,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// The inverse of `Encoder::sealed`.
-    pub(crate) fn unsealed(bytes: &'a [u8], seed: u64) -> Result<Self, Malformed> {
+    pub fn unsealed(bytes: &'a [u8], seed: u64) -> Result<Self, Malformed> {
         let (body, checksum) = bytes.split_last_chunk().ok_or(Malformed("it is cut short"))?;
         if xxhash_rust::xxh3::xxh3_64_with_seed(body, seed) != u64::from_le_bytes(*checksum) {
             return Err(Malformed("a checksum does not match"));
@@ -177,7 +177,7 @@ impl<'a> Decoder<'a> {
         self.flag()?.then(|| decode(self)).transpose()
     }
 
-    pub(crate) fn id(&mut self) -> Result<ChunkId, Malformed> {
+    pub fn id(&mut self) -> Result<ChunkId, Malformed> {
         self.fixed().map(ChunkId)
     }
 }

@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use coppice_codec::{Page, Tuner};
 use parking_lot::Mutex;
 
-use crate::record::Record;
+use crate::record::{Medium, Record};
 use crate::writer::Spool;
-use crate::{ChunkId, Chunks, Error, Result, page_cache};
+use crate::{ChunkId, Chunks, Error, Loan, Outline, Result, page_cache};
 
 /// A head of opaque bytes, a list of child chunks, and pages that are read one at a time.
 ///
@@ -59,13 +59,21 @@ impl Chunk {
     /// Reads adjacent pages in one go, past the cache. `tuner` learns the fastest decoder for a stream of
     /// pages that spans chunks.
     pub fn pages(&self, range: Range<usize>, tuner: Option<&Tuner>) -> Result<Vec<Page>> {
-        self.record()?.pages(range, tuner)
+        let record = self.record()?;
+        // A borrowed chunk may have been copied into the store since this handle first read it.
+        if matches!(record.location.medium, Medium::Lent(_))
+            && let Place::Stored(chunks) = self.place()
+            && chunks.holds(self.id())?
+        {
+            return chunks.read(self.id())?.pages(range, tuner);
+        }
+        record.pages(range, tuner)
     }
 
     pub fn cached_page(&self, index: usize) -> Result<Page> {
         let record = self.record()?;
         let hash = record.identity.page_hashes.get(index).ok_or_else(|| self.damaged("it lacks a page"))?;
-        let read = || Ok(page_cache::keep(hash, record.pages(index..index + 1, None)?.remove(0)));
+        let read = || Ok(page_cache::keep(hash, self.pages(index..index + 1, None)?.remove(0)));
         page_cache::get(hash).map_or_else(read, Ok)
     }
 
@@ -75,7 +83,7 @@ impl Chunk {
         let hashes = record.identity.page_hashes.get(range.clone()).ok_or_else(|| self.damaged("it lacks a page"))?;
         let mut pages: Vec<_> = hashes.iter().map_while(page_cache::get).collect();
         if pages.len() < hashes.len() {
-            let read = record.pages(range.start + pages.len()..range.end, tuner)?;
+            let read = self.pages(range.start + pages.len()..range.end, tuner)?;
             pages.extend(hashes[pages.len()..].iter().zip(read).map(|(hash, page)| page_cache::keep(hash, page)));
         }
         Ok(pages)
@@ -108,6 +116,57 @@ impl Chunk {
     /// Lets go of the children, or a long-lived process would keep every commit that it made.
     pub(crate) fn mark_stored(&self, chunks: &Chunks) {
         *self.0.place.lock() = Place::Stored(chunks.clone());
+    }
+}
+
+/// In a partial clone.
+impl Chunk {
+    /// False proves that the chunk is not borrowed, and is quicker to learn.
+    pub fn may_be_borrowed(&self) -> bool {
+        matches!(&*self.0.place.lock(), Place::Stored(chunks) if chunks.has_lender())
+    }
+
+    /// Whether it is promised by the lender and not held.
+    pub fn is_borrowed(&self) -> Result<bool> {
+        self.loan().map(|loan| loan.is_some())
+    }
+
+    /// Whether reading it costs no round trip.
+    pub fn is_at_hand(&self) -> Result<bool> {
+        Ok(self.loan()?.is_none_or(|loan| loan.is_at_hand()))
+    }
+
+    /// Fetches nothing.
+    pub fn outline(&self) -> Result<Outline> {
+        self.loan()?.map_or_else(|| self.record().map(Record::outline), |loan| Ok(loan.outline()))
+    }
+
+    /// Brings the borrowed ones among `chunks` to hand together, so that they do not cost a round trip each.
+    pub fn fetch_all<'a>(chunks: impl IntoIterator<Item = &'a Chunk>) -> Result<()> {
+        let mut wanted: Vec<(Chunks, Vec<ChunkId>)> = Vec::new();
+        for chunk in chunks {
+            let Place::Stored(store) = chunk.place() else { continue };
+            if !chunk.is_at_hand()? {
+                match wanted.iter_mut().find(|(known, _)| known.is_same(&store)) {
+                    Some((_, ids)) => ids.push(chunk.id()),
+                    None => wanted.push((store, vec![chunk.id()])),
+                }
+            }
+        }
+        wanted.iter().try_for_each(|(store, ids)| store.lender().map_or(Ok(()), |lender| lender.fetch(ids)))
+    }
+
+    /// A handle to its head and pages alone, which does not keep the store open. A lender must hold no other kind,
+    /// since the store holds the lender.
+    pub fn to_leaf(&self) -> Result<Self> {
+        Ok(Self::new(self.id(), Record::read(self.id(), self.record()?.location.clone())?, Vec::new(), None))
+    }
+
+    fn loan(&self) -> Result<Option<Arc<dyn Loan>>> {
+        match self.place() {
+            Place::Stored(chunks) => chunks.loan(self.id()),
+            Place::New { .. } => Ok(None),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::{Error, Result};
@@ -20,6 +20,11 @@ pub trait Disk: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
     fn list(&self) -> io::Result<Vec<String>>;
     fn sync(&self) -> io::Result<()>;
+
+    /// Where the folder is, if it is a real one. Files that can be lost without harm may be kept below it.
+    fn real_path(&self) -> Option<&Path> {
+        None
+    }
 }
 
 pub trait DiskFile: Send + Sync {
@@ -61,6 +66,10 @@ impl Disk for OsDisk {
 
     fn sync(&self) -> io::Result<()> {
         File::open(&self.0)?.sync_all()
+    }
+
+    fn real_path(&self) -> Option<&Path> {
+        Some(&self.0)
     }
 }
 

@@ -17,20 +17,23 @@ pub enum Error {
     NewerFormat { file: String, version: u32 },
     #[error("{folder} is damaged: no pack holds chunk {id}")]
     MissingChunk { folder: String, id: ChunkId },
+    /// The lender could not supply a chunk.
+    #[error("this needs data that the clone has left at its remote: {cause}")]
+    Unavailable { cause: String },
     /// After a failed sync nobody can say what is on the disk.
     #[error("an earlier use of {file} failed, so the repository must be opened again")]
     EarlierFailure { file: String },
 }
 
 impl Error {
-    pub(crate) fn io(file: &str, cause: io::Error) -> Self {
+    pub fn io(file: &str, cause: io::Error) -> Self {
         match cause.kind() {
             io::ErrorKind::UnexpectedEof => Self::damaged(file, "it is cut short"),
             _ => Self::Io { file: file.to_owned(), cause: Arc::new(cause) },
         }
     }
 
-    pub(crate) fn damaged(file: &str, reason: impl ToString) -> Self {
+    pub fn damaged(file: &str, reason: impl ToString) -> Self {
         Self::Damaged { file: file.to_owned(), reason: reason.to_string() }
     }
 

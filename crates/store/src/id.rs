@@ -21,6 +21,10 @@ impl ChunkId {
         padded("0", 0x00).zip(padded("v", 0xFF))
     }
 
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
     pub(crate) fn first_word(&self) -> u64 {
         u64::from_be_bytes(std::array::from_fn(|index| self.0[index]))
     }

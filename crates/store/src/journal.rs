@@ -146,8 +146,11 @@ impl Journal {
         let claimed_bytes =
             rest.strip_prefix(&DATA).and_then(|rest| rest.first_chunk()).copied().map_or(0, u32::from_le_bytes);
         let is_cut = rest.len() < FRAME_HEADER_BYTES + claimed_bytes as usize || end == FILE_HEADER_BYTES as u64;
-        let is_damaged =
-            !is_marked && (is_cut || (position..bytes.len()).step_by(ALIGNMENT).any(|later| frame_at(later).is_some()));
+        let has_later_frame = || {
+            let mut starts = rest.iter().enumerate().step_by(ALIGNMENT).filter(|(_, byte)| **byte != 0);
+            starts.any(|(later, _)| frame_at(position + later).is_some())
+        };
+        let is_damaged = !is_marked && (is_cut || has_later_frame());
         Ok(Tail { payloads, end, size_bytes, is_marked, is_damaged })
     }
 

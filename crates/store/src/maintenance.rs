@@ -9,7 +9,7 @@ use crate::catalog::Contents;
 use crate::journal::Journal;
 use crate::manifest::Manifest;
 use crate::pack::{Pack, PackName, PackWriter};
-use crate::record::{Identity, Record};
+use crate::record::Record;
 use crate::{ChunkId, Encoder, Error, Result, Store, WriteLock};
 
 /// A pack this large is rewritten only to drop garbage from it.
@@ -24,6 +24,8 @@ pub struct Collected {
 #[derive(Default)]
 pub struct Verified {
     pub chunk_count: usize,
+    /// The chunks that a partial clone refers to and has left at its remote.
+    pub borrowed_count: usize,
     pub faults: Vec<Error>,
 }
 
@@ -54,7 +56,7 @@ impl Store {
         self.check_usable()?;
         let bytes_before = self.size_bytes()?;
         let mut live = Vec::new();
-        self.walk(|id, record| record.map(|_| live.push(id)))?;
+        self.walk(|_| true, |id, record| record.map(|_| live.push(id)))?;
         let live_set: HashSet<_> = live.iter().copied().collect();
         let (mut packs, mut settled) = (Vec::new(), HashSet::default());
         let old_packs = self.chunks.contents().read().packs.clone();
@@ -86,35 +88,46 @@ impl Store {
         let mut verified = Verified::default();
         let packs = self.chunks.contents().read().packs.clone();
         verified.faults.extend(packs.iter().filter_map(|pack| pack.contents().err()));
-        self.walk(|id, record| {
-            verified.chunk_count += 1;
-            let checked = record.and_then(|record| {
-                let Identity { children, head, .. } = &record.identity;
-                let matches = Identity::of(children.clone(), head.clone(), &record.all_pages()?).id() == id;
-                if matches {
-                    Ok(())
-                } else {
-                    Err(record.location.damaged(format_args!("chunk {id} does not match its hash")))
-                }
-            });
-            verified.faults.extend(checked.err());
-            Ok(())
-        })?;
-        Ok(verified)
+        let borrowed = self.walk(
+            |_| true,
+            |id, record| {
+                verified.chunk_count += 1;
+                verified.faults.extend(record.and_then(|record| record.verify(id)).err());
+                Ok(())
+            },
+        )?;
+        Ok(Verified { borrowed_count: borrowed.len(), ..verified })
     }
 
-    /// Visits each reachable chunk once, a parent just before its children.
-    fn walk(&self, mut visit: impl FnMut(ChunkId, Result<&Record>) -> Result<()>) -> Result<()> {
-        let mut waiting: Vec<_> = self.refs.values().map(|reference| reference.chunk.id()).collect();
-        let mut seen = HashSet::default();
+    /// The borrowed chunks that some of the refs lead to through held ones.
+    pub fn borrowed(&self, is_counted: impl Fn(&str) -> bool) -> Result<Vec<ChunkId>> {
+        self.walk(|name| self.chunks.has_lender() && is_counted(name), |_, record| record.map(drop))
+    }
+
+    /// Visits each reachable chunk once, a parent just before its children. It stops at borrowed chunks, whose
+    /// descendants are promised too, and returns those.
+    fn walk(
+        &self,
+        is_root: impl Fn(&str) -> bool,
+        mut visit: impl FnMut(ChunkId, Result<&Record>) -> Result<()>,
+    ) -> Result<Vec<ChunkId>> {
+        let mut waiting: Vec<_> =
+            self.refs.iter().filter(|(name, _)| is_root(name)).map(|(_, at)| at.chunk.id()).collect();
+        let (mut seen, mut borrowed) = (HashSet::default(), Vec::new());
         while let Some(id) = waiting.pop() {
-            if seen.insert(id) {
+            if !seen.insert(id) {
+                continue;
+            }
+            // If that cannot be told, reading the chunk reports why.
+            if matches!(self.chunks.borrows(id), Ok(true)) {
+                borrowed.push(id);
+            } else {
                 let record = self.chunks.read(id);
                 waiting.extend(record.iter().flat_map(|record| record.identity.children.iter().rev()));
                 visit(id, record.as_ref().map_err(Error::clone))?;
             }
         }
-        Ok(())
+        Ok(borrowed)
     }
 
     /// Writes a manifest of `packs` with a new journal, and removes the files that it does not name. Leaves the

@@ -160,6 +160,10 @@ impl PackWriter {
         self.end
     }
 
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync()
+    }
+
     pub fn append(&mut self, id: ChunkId, record: &Record) -> Result<()> {
         if !self.entries.contains_key(&id) {
             let location = self.append_unlisted(record)?;

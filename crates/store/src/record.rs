@@ -7,9 +7,11 @@ use arrow_buffer::Buffer;
 use coppice_codec::{Compression, Frame, Page, Tuner, compress_page, decompress_pages};
 
 use crate::disk::NamedFile;
-use crate::{ChunkId, Decoder, Encoder, Error, Malformed, Result};
+use crate::{ChunkId, Decoder, Encoder, Error, Loan, Malformed, Outline, Result};
 
 pub(crate) type PageHash = [u8; 32];
+
+const VERIFIED_PAGES_MAX: usize = 64;
 
 /// What a chunk's id covers: all but how its pages are compressed.
 pub(crate) struct Identity {
@@ -59,6 +61,7 @@ pub(crate) enum Medium {
     /// With the path of the file that it was read from, if any.
     Memory(Buffer, Option<Arc<str>>),
     File(Arc<NamedFile>),
+    Lent(Arc<dyn Loan>),
 }
 
 #[derive(Clone)]
@@ -77,6 +80,7 @@ impl Location {
                 Ok(bytes.slice_with_length(start as usize, count))
             }
             Medium::Memory(..) => Err(self.damaged("a chunk is cut short")),
+            Medium::Lent(loan) => loan.read(range),
         }
     }
 
@@ -84,6 +88,7 @@ impl Location {
         match &self.medium {
             Medium::File(file) => file.damaged(reason),
             Medium::Memory(_, path) => Error::damaged(path.as_deref().unwrap_or("data in memory"), reason),
+            Medium::Lent(loan) => Error::damaged(&loan.origin(), reason),
         }
     }
 }
@@ -136,6 +141,27 @@ impl Record {
 
     pub fn all_pages(&self) -> Result<Vec<Page>> {
         self.pages(0..self.frames.len(), None)
+    }
+
+    pub fn outline(&self) -> Outline {
+        Outline {
+            stored_bytes: self.stored_bytes(),
+            directory_bytes: self.location.directory_bytes,
+            has_pages: !self.frames.is_empty(),
+            has_children: !self.identity.children.is_empty(),
+        }
+    }
+
+    /// Checks every byte against the hash.
+    pub fn verify(&self, id: ChunkId) -> Result<()> {
+        let mut matches = self.identity.id() == id;
+        // A few pages at a time, since a column of long values can take gigabytes.
+        for (step, hashes) in self.identity.page_hashes.chunks(VERIFIED_PAGES_MAX).enumerate() {
+            let first = step * VERIFIED_PAGES_MAX;
+            let pages = self.pages(first..first + hashes.len(), None)?;
+            matches &= pages.iter().zip(hashes).all(|(page, hash)| blake3::hash(page) == *hash);
+        }
+        if matches { Ok(()) } else { Err(self.location.damaged(format_args!("chunk {id} does not match its hash"))) }
     }
 
     /// The whole record, to copy it. Checked, so that damage is reported under the file that has it.

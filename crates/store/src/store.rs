@@ -14,8 +14,8 @@ use crate::pack::{Pack, PackName, PackWriter};
 use crate::record::{Location, Medium};
 use crate::writer::{IN_MEMORY_BYTES_MAX, Spool};
 use crate::{
-    Chunk, ChunkId, Chunks, Decoder, Disk, Encoder, Error, LockFile, Malformed, Probe, Ref, RefEdit, Refs, Result,
-    WriteLock,
+    Chunk, ChunkId, Chunks, Decoder, Disk, Encoder, Error, Intake, LockFile, Malformed, Probe, Ref, RefEdit, Refs,
+    Result, WriteLock,
 };
 
 /// The entries of a journal frame.
@@ -142,6 +142,20 @@ impl Store {
 
     /// Makes `edits`, and every chunk that they reach, durable in one step. Refresh under the lock first.
     pub fn commit(&mut self, lock: &WriteLock, edits: &[RefEdit]) -> Result<()> {
+        self.commit_with(lock, Vec::new(), edits)
+    }
+
+    /// Adds fetched chunks, durably and in one step. Their children must be among them, or have been held or promised
+    /// when the intakes were made. False, with nothing added, if a collection since then may have dropped those.
+    pub fn admit(&mut self, lock: &WriteLock, intakes: Vec<Intake>) -> Result<bool> {
+        if !intakes.iter().all(|intake| intake.target.is_same(&self.chunks)) {
+            return Ok(false);
+        }
+        let packs: Vec<_> = intakes.into_iter().filter_map(|intake| intake.pack).collect();
+        if packs.is_empty() { Ok(true) } else { self.commit_with(lock, packs, &[]).map(|()| true) }
+    }
+
+    fn commit_with(&mut self, lock: &WriteLock, packs: Vec<PackWriter>, edits: &[RefEdit]) -> Result<()> {
         self.check_usable()?;
         let note_bytes: usize = self.refs.values().map(|reference| reference.note_bytes).sum();
         let journal_pack_count = self.chunks.contents().read().packs.len() - self.manifest_pack_count;
@@ -152,6 +166,9 @@ impl Store {
             self.checkpoint(lock)?;
         }
         let mut frame = Encoder::default();
+        for pack in packs {
+            frame.byte(PACK).fixed(&pack.finish()?.name.0);
+        }
         let reached = self.write_chunks(edits, &mut frame)?;
         for edit in edits {
             match edit {
@@ -227,7 +244,12 @@ impl Store {
             if matches!(chunk.place(), Place::Stored(chunks) if chunks.is_same(&self.chunks)) {
                 continue;
             }
-            if seen.insert(chunk.id()) && !self.chunks.contains(chunk.id())? {
+            let is_new = matches!(chunk.place(), Place::New { .. });
+            // What was written here stays here, even if the lender has it too.
+            if seen.insert(chunk.id())
+                && !self.chunks.holds(chunk.id())?
+                && (is_new || !self.chunks.borrows(chunk.id())?)
+            {
                 waiting.extend(chunk.children()?);
                 missing.push(chunk.clone());
             }

@@ -47,7 +47,7 @@ impl ChunkWriter {
         let identity = Identity::of(children.iter().map(Chunk::id).collect(), head, pages);
         let id = identity.id();
         if let Some(target) = &self.target
-            && target.contains(id)?
+            && target.holds(id)?
         {
             return Ok(Chunk::stored(id, target));
         }
