@@ -159,6 +159,7 @@ impl Source {
             }
             Self::Run(cursor) => {
                 let group = &tree.runs[cursor.run].parts[cursor.part].group;
+                group.fetch(&tree.shape, positions)?;
                 for position in positions {
                     row.push(group.value(&tree.shape.fields[*position], cursor.row - usize::from(descending))?);
                 }

@@ -8,7 +8,8 @@ use arrow_array::ArrayRef;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 
 use super::scan::{Verdict, next_window};
-use crate::storage::FieldReader;
+use crate::shape::Field;
+use crate::storage::{FieldReader, Group};
 use crate::{BoxError, Error, Result, Statistics};
 
 /// A scan of fewer row groups would not earn back the cost of trying each filter first.
@@ -84,6 +85,12 @@ impl Filters {
 impl Filter {
     pub fn new(condition: Arc<dyn ScanFilter>, readers: Vec<usize>) -> Self {
         Self { condition, readers, nanoseconds: AtomicU64::new(0), rows_rejected: AtomicU64::new(0) }
+    }
+
+    /// By the group's statistics alone.
+    pub fn verdict(&self, group: &Group, fields: &[Field]) -> Result<Verdict> {
+        let statistics = self.readers.iter().map(|field| Ok(group.summary(&fields[*field])?.statistics()));
+        Ok(self.condition.verdict(&statistics.collect::<Result<Vec<_>>>()?))
     }
 
     /// In picoseconds. Zero until it is measured, which gives it the next turn to be first.

@@ -1,5 +1,6 @@
 //! The ways to read a tree: by column, by row, in key order, and at given keys.
 
+mod ahead;
 mod cursor;
 mod filter;
 mod locate;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, UInt32Array, new_null_array};
 use arrow_buffer::BooleanBuffer;
 
+use super::ahead::ReadAhead;
 use super::scan::{read_columns, readers};
 use crate::Result;
 use crate::batch::{BATCH_ROWS, KeyedBatch, SortedBatches, interleave_columns};
@@ -21,15 +22,22 @@ pub(crate) fn read_sorted(tree: &Tree) -> SortedBatches {
 
 /// `slices` must be in key order.
 pub(crate) fn read_slices(shape: Arc<Shape>, slices: Vec<Slice>) -> SortedBatches {
-    Box::new(slices.into_iter().flat_map(move |slice| {
-        let (shape, row_count) = (shape.clone(), slice.group.row_count);
+    let pass = Arc::new((slices, ReadAhead::default()));
+    Box::new((0..pass.0.len()).flat_map(move |number| {
+        let (shape, pass, slice) = (shape.clone(), pass.clone(), pass.0[number].clone());
+        let row_count = slice.group.row_count;
         let step = if slice.row_count() <= BATCH_ROWS { row_count } else { BATCH_ROWS };
         let mut opened = None;
         (0..row_count).step_by(step).filter_map(move |start| {
             let rows = start..row_count.min(start + step);
             let selection = slice.selection.as_ref().map(|selection| selection.slice(start, rows.len()));
             selection.as_ref().is_none_or(|selection| selection.count_set_bits() > 0).then(|| {
-                let readers = opened.get_or_insert_with(|| readers(&slice.group, &shape.fields)).as_mut();
+                let open = || {
+                    let (slices, ahead) = &*pass;
+                    ahead.before((number, slices.len()), &shape.fields, |number| Ok(Some(&*slices[number].group)))?;
+                    readers(&slice.group, &shape.fields)
+                };
+                let readers = opened.get_or_insert_with(open).as_mut();
                 let batch = read_columns(readers.map_err(|error| error.clone())?, &rows, selection.as_ref())?;
                 Ok(KeyedBatch::new(batch, &shape.key))
             })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 
+use super::ahead::ScanAhead;
 use super::filter::{Filter, Filters, ScanFilter};
 use crate::batch::BATCH_ROWS;
 use crate::shape::Field;
@@ -33,6 +34,7 @@ pub struct Scan {
     filters: Filters,
     /// Which of `fields` are wanted only for their lengths.
     measured: Vec<usize>,
+    ahead: ScanAhead,
 }
 
 impl Scan {
@@ -49,7 +51,8 @@ impl Scan {
         let filters = Filters::new(filters.collect(), parts.len());
         let mut fields = tree.shape.fields_at(&read);
         choose_cached(&mut fields, &parts, tree.stored_row_count())?;
-        Ok(Self { fields, returned: places(positions).into(), tree, parts, filters, measured: Vec::new() })
+        let (returned, ahead) = (places(positions).into(), ScanAhead::default());
+        Ok(Self { fields, returned, tree, parts, filters, measured: Vec::new(), ahead })
     }
 
     /// Lets the strings at `positions` have any bytes, for the filters too, so long as they have the right lengths.
@@ -100,13 +103,17 @@ impl Scan {
         let mut scan = PartScan { rows: 0..0, selection: None, readers: Vec::new(), returned: self.returned.clone() };
         let mut undecided = Vec::new();
         for (index, filter) in self.filters.all.iter().enumerate() {
-            let statistics =
-                filter.readers.iter().map(|field| Ok(slice.group.summary(&self.fields[*field])?.statistics()));
-            match filter.condition.verdict(&statistics.collect::<Result<Vec<_>>>()?) {
+            match filter.verdict(&slice.group, &self.fields)? {
                 Verdict::NoRows => return Ok(scan),
                 Verdict::SomeRows => undecided.push(index),
                 Verdict::AllRows => {}
             }
+        }
+        if !self.fields.is_empty()
+            && slice.group.may_borrow()?
+            && !self.ahead.before(part, &self.parts, &self.fields, &self.filters, &undecided)?
+        {
+            return Ok(scan);
         }
         (scan.rows, scan.readers) = (0..slice.group.row_count, readers(&slice.group, &self.fields)?);
         self.measured.iter().for_each(|field| scan.readers[*field].want_only_lengths());

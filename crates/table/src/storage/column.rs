@@ -21,6 +21,8 @@ use crate::{ColumnId, Error, Result};
 const INLINE_BYTES_MAX: usize = 1024;
 /// A smaller column's summary would outweigh it, and is computed when wanted.
 const SUMMARY_ROWS_MIN: usize = 256;
+/// A lazy clone fetches this many large values at a time.
+const LARGE_VALUES_AHEAD: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct StoredColumn {
@@ -75,7 +77,12 @@ impl PageSource for Pages<'_> {
     fn large_value(&self, index: usize) -> Result<Buffer, CodecError> {
         let Data::Chunk(chunk) = self.data.as_ref() else { return Err(missing_page()) };
         let children = chunk.children().map_err(from_store)?;
-        Ok(children.get(index).ok_or_else(missing_page)?.pages(0..1, None).map_err(from_store)?.remove(0))
+        let value = children.get(index).ok_or_else(missing_page)?;
+        if value.may_be_borrowed() && !value.is_at_hand().map_err(from_store)? {
+            // If this fails, reading the value tells whether that matters.
+            let _ = Chunk::fetch_all(children[index..].iter().take(LARGE_VALUES_AHEAD));
+        }
+        Ok(value.pages(0..1, None).map_err(from_store)?.remove(0))
     }
 }
 
@@ -123,6 +130,16 @@ impl StoredColumn {
             true => Data::Chunk(children.one()?),
         };
         Ok(Self { id, encoded_bytes, ty, summary, data, layout: OnceLock::new() })
+    }
+
+    /// `None` if it is certainly in this store.
+    pub fn borrowable_chunk(&self) -> Option<&Chunk> {
+        if let Data::Chunk(chunk) = &self.data { chunk.may_be_borrowed().then_some(chunk) } else { None }
+    }
+
+    /// Whether this process has read it before.
+    pub fn is_open(&self) -> bool {
+        self.layout.get().is_some()
     }
 
     pub fn holds_same_values(&self, other: &Self) -> bool {

@@ -40,9 +40,15 @@ struct Body {
     fences: Keys,
     /// Ordered by id.
     columns: Vec<StoredColumn>,
+    /// False outside shallow and lazy clones.
+    may_borrow: bool,
 }
 
 impl Body {
+    fn new(fences: Keys, columns: Vec<StoredColumn>) -> Self {
+        Self { may_borrow: columns.iter().any(|column| column.borrowable_chunk().is_some()), fences, columns }
+    }
+
     fn put(mut self, writer: &ChunkWriter) -> Result<(Chunk, OnceLock<Self>)> {
         self.columns.sort_by_key(|column| column.id);
         let mut node = Node::new(kind::GROUP);
@@ -58,7 +64,7 @@ impl Group {
     pub fn write(keys: &Keys, columns: Vec<StoredColumn>, writer: &ChunkWriter) -> Result<Self> {
         assert!((1..=GROUP_ROWS_MAX).contains(&keys.len()), "a group of {} rows", keys.len());
         let fences = keys.iter().step_by(FENCE_ROWS).skip(1).collect();
-        let (chunk, body) = Body { fences, columns }.put(writer)?;
+        let (chunk, body) = Body::new(fences, columns).put(writer)?;
         let (first_key, last_key) = (keys.get(0).into(), keys.last().into());
         let id = GroupId(rand::random());
         Ok(Self { id, row_count: keys.len(), first_key, last_key, chunk, body, resident_keys: OnceLock::new() })
@@ -96,7 +102,7 @@ impl Group {
             if fences.len() != (self.row_count - 1) / FENCE_ROWS {
                 return Err(Malformed("a row group has the wrong number of fences"));
             }
-            Ok(Body { fences, columns: input.list(|input| StoredColumn::read(input, children, self.row_count))? })
+            Ok(Body::new(fences, input.list(|input| StoredColumn::read(input, children, self.row_count))?))
         })?;
         Ok(self.body.get_or_init(|| body))
     }
@@ -109,6 +115,39 @@ impl Group {
     pub fn column(&self, id: ColumnId) -> Result<Option<&StoredColumn>> {
         let columns = self.columns()?;
         Ok(columns.binary_search_by_key(&id, |column| column.id).ok().map(|found| &columns[found]))
+    }
+
+    /// Whether any of its columns may be at a remote.
+    #[inline]
+    pub fn may_borrow(&self) -> Result<bool> {
+        Ok(self.body()?.may_borrow)
+    }
+
+    /// The chunks of these fields that may be at a remote, with their sizes before compression.
+    pub fn borrowable<'a>(&self, fields: impl IntoIterator<Item = &'a Field>) -> Result<Vec<(&Chunk, u64)>> {
+        let mut chunks = Vec::new();
+        for field in fields {
+            chunks.extend(
+                self.column(field.id)?.and_then(|column| Some((column.borrowable_chunk()?, column.encoded_bytes))),
+            );
+        }
+        Ok(chunks)
+    }
+
+    /// In a lazy clone, fetches the columns of a row that is about to be read in one round trip.
+    #[inline]
+    pub fn fetch(&self, shape: &Shape, positions: &[usize]) -> Result<()> {
+        self.fetch_fields(positions.iter().map(|position| &shape.fields[*position]))
+    }
+
+    #[inline]
+    pub fn fetch_fields<'a>(&self, fields: impl IntoIterator<Item = &'a Field>) -> Result<()> {
+        if !self.may_borrow()? {
+            return Ok(());
+        }
+        // One that is open has been fetched, and asking again for each row would slow every lookup.
+        let is_new = |field: &&Field| matches!(self.column(field.id), Ok(Some(column)) if !column.is_open());
+        Ok(Chunk::fetch_all(self.borrowable(fields.into_iter().filter(is_new))?.into_iter().map(|(chunk, _)| chunk))?)
     }
 
     pub fn value(&self, field: &Field, row: usize) -> Result<Value> {
@@ -178,6 +217,7 @@ impl Group {
         if key <= &*self.first_key || key > &*self.last_key {
             return Ok(if key > &*self.last_key { (self.row_count, false) } else { (0, *key == *self.first_key) });
         }
+        self.fetch(shape, &shape.key)?;
         if let Some(keys) = self.resident_keys(shape)? {
             let row = keys.count_while(|candidate| candidate < key);
             return Ok((row, row < keys.len() && keys.get(row) == key));

@@ -239,6 +239,7 @@ impl Tree {
             let Some(part) = run.parts.get(run.part_from(key)) else { continue };
             let (found, is_equal) = part.group.search(&self.shape, key, &mut scratch)?;
             if is_equal && part.is_live(found) {
+                part.group.fetch(&self.shape, positions)?;
                 for position in positions {
                     row.push(part.group.value(&self.shape.fields[*position], found)?);
                 }
