@@ -10,3 +10,8 @@ cd "$(dirname "$0")/.."
 if ! command -v mysqld >/dev/null && [ ! -d .venv/mysql ] && command -v micromamba >/dev/null; then
   micromamba create --yes --quiet --prefix "$PWD/.venv/mysql" --channel conda-forge mysql-server=9 mysql-client=9
 fi
+
+# Likewise the test of S3 remotes, which runs SeaweedFS on loopback.
+if ! command -v weed >/dev/null && [ ! -d .venv/s3 ] && command -v micromamba >/dev/null; then
+  micromamba create --yes --quiet --prefix "$PWD/.venv/s3" --channel conda-forge seaweedfs=4
+fi

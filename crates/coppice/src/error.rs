@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use coppice_repo::Error as RepoError;
+use coppice_repo::{Error as RepoError, RemoteError};
 
 use crate::output::{ERROR, HINT};
 
@@ -75,12 +75,12 @@ impl From<RepoError> for CliError {
 }
 
 fn next_step(error: &RepoError) -> Option<String> {
-    use coppice_store::Error::{Damaged, MissingChunk, NewerFormat};
+    use coppice_store::Error::{Damaged, MissingChunk, NewerFormat, Unavailable};
     Some(match error {
         RepoError::Table(coppice_table::Error::Store(Damaged { .. } | MissingChunk { .. })) => {
             "`coppice fsck` lists all the damage. Restore the file from a copy.".to_owned()
         }
-        RepoError::Table(coppice_table::Error::Store(NewerFormat { .. })) => "Use a newer release of Coppice.".to_owned(),
+        RepoError::Table(coppice_table::Error::Store(NewerFormat { .. })) | RepoError::Remote(RemoteError::Store(NewerFormat { .. })) => "Use a newer release of Coppice.".to_owned(),
         RepoError::NoRepository(_) => "Make one with `coppice init`, or change to a repository's folder.".to_owned(),
         RepoError::UnknownTable(_) => "`coppice ls` lists the tables.".to_owned(),
         RepoError::UnknownBranch(name) => format!("Make it with `coppice branch {name}`; `coppice branch` lists the branches."),
@@ -105,6 +105,25 @@ fn next_step(error: &RepoError) -> Option<String> {
         RepoError::InProgress(kind) => format!("Finish it with `coppice {kind} --continue`, or undo it with `coppice {kind} --abort`."),
         RepoError::NotFastForward => "Merge without `--ff-only`, or rebase the other branch first.".to_owned(),
         RepoError::UnknownStash(_) => "`coppice stash list` lists the entries.".to_owned(),
+        RepoError::Table(coppice_table::Error::Store(Unavailable { .. })) => {
+            "While the remote can be read, `coppice prefetch` makes data available offline.".to_owned()
+        }
+        RepoError::Remote(RemoteError::Store(Damaged { .. }) | RemoteError::Missing(_)) => {
+            "Restore the remote's file from a copy, or push a full clone to a new remote.".to_owned()
+        }
+        RepoError::Remote(RemoteError::NoRemote(_)) => "Check the URL. A remote comes to be with the first push to it.".to_owned(),
+        RepoError::Remote(RemoteError::Unreachable { .. }) => "Try again. What has arrived does not travel twice.".to_owned(),
+        RepoError::UnknownRemote(_) | RepoError::InvalidRemoteName => {
+            "Add one with `coppice remote add NAME URL`; `coppice remote -v` lists them.".to_owned()
+        }
+        RepoError::RemoteExists(name) => format!("Change its URL with `coppice remote set-url {name} URL`."),
+        RepoError::RepositoryIsNoRemote(_) => {
+            "In it, run `coppice remote add origin FOLDER` and `coppice push --all`; then clone FOLDER.".to_owned()
+        }
+        RepoError::UnknownRemoteBranch(_) => "After `coppice fetch`, `coppice branch -r` lists the remotes' branches.".to_owned(),
+        RepoError::RemoteIsAhead(_) => "Run `coppice pull`, then push again. `--force` would drop the remote's commits.".to_owned(),
+        RepoError::RemoteTagExists(_) => "Choose another name, or move the remote's tag with `--force`.".to_owned(),
+        RepoError::RemoteNeeded(_) => "Run `coppice prefetch --all` first, or change its URL with `coppice remote set-url`.".to_owned(),
         _ => return None,
     })
 }

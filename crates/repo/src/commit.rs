@@ -40,6 +40,10 @@ pub struct Signature {
 }
 
 impl Signature {
+    pub fn identity(&self) -> Identity {
+        Identity { name: self.name.clone(), email: self.email.clone() }
+    }
+
     pub(crate) fn put<'a>(&self, out: &'a mut Encoder) -> &'a mut Encoder {
         out.text(&self.name).text(&self.email).signed(self.micros)
     }
@@ -88,6 +92,10 @@ impl Commit {
     }
 
     pub(crate) fn load(chunk: &Chunk) -> Result<Self> {
+        Ok(Self::decode(chunk)?)
+    }
+
+    pub(crate) fn decode(chunk: &Chunk) -> coppice_store::Result<Self> {
         Ok(Self(Arc::new(chunk.decode(kind::COMMIT, |input, children| {
             Ok(Fields {
                 chunk: chunk.clone(),
@@ -120,6 +128,21 @@ impl Commit {
 
     pub fn parents(&self) -> Result<Vec<Self>> {
         self.0.parents.iter().map(Self::load).collect()
+    }
+
+    /// Leaves out those that a shallow clone has left at its remote, unless this commit is such a one too.
+    pub(crate) fn parents_at_hand(&self) -> Result<Vec<Self>> {
+        let mut parents = Vec::new();
+        for parent in &self.0.parents {
+            if !parent.is_borrowed()? || self.0.chunk.is_borrowed()? {
+                parents.push(Self::load(parent)?);
+            }
+        }
+        Ok(parents)
+    }
+
+    pub(crate) fn first_parent_at_hand(&self) -> Result<Option<Self>> {
+        Ok(self.parents_at_hand()?.into_iter().next().filter(|parent| Some(parent.id()) == self.parent_ids().next()))
     }
 
     pub fn root(&self) -> Result<Root> {

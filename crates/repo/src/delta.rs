@@ -152,7 +152,9 @@ impl TableDelta {
                 *table = commit.uncompacted_root()?.table(self.name())?;
             }
             // Reading a commit costs about what a few rows do.
-            let Some((parent, rest)) = commit.parent(0)?.zip(budget_rows.checked_sub(16)) else { return Ok(direct) };
+            let Some((parent, rest)) = commit.first_parent_at_hand()?.zip(budget_rows.checked_sub(16)) else {
+                return Ok(direct);
+            };
             (*commit, budget_rows) = (parent, rest);
         }
         let [(_, from_end), (_, to_end)] = ends;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{OperationKind, Violation};
+use crate::{OperationKind, Upstream, Violation};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -98,6 +98,38 @@ pub enum Error {
     RowIsStaged(String),
     #[error("no stash entry {0}")]
     UnknownStash(String),
+
+    #[error(transparent)]
+    Remote(#[from] coppice_remote::Error),
+    #[error("no remote named '{0}'")]
+    UnknownRemote(String),
+    #[error("a remote named '{0}' already exists")]
+    RemoteExists(String),
+    #[error("a remote's name is a valid name for a branch with no '/' in it")]
+    InvalidRemoteName,
+    #[error("{0} is a repository, not a remote")]
+    RepositoryIsNoRemote(String),
+    #[error("remote '{}' has no branch named '{}'", .0.remote, .0.branch)]
+    UnknownRemoteBranch(Upstream),
+    #[error("the push is rejected as non-fast-forward: '{0}' has commits that this branch lacks")]
+    RemoteIsAhead(Upstream),
+    #[error("the push is rejected: the remote has another tag named '{0}'")]
+    RemoteTagExists(String),
+    #[error("name the branches or tags to delete")]
+    NothingToDelete,
+    #[error("this clone has left data at remote '{0}', and has no other that holds it")]
+    RemoteNeeded(String),
+    #[error("this repository is neither a shallow nor a lazy clone")]
+    NotPartial,
+    #[error("a cache needs at least 1 MiB")]
+    CacheTooSmall,
+}
+
+impl Error {
+    pub(crate) fn unknown_remote(name: &str) -> Self {
+        // A URL given in a name's place may hold a password.
+        if name.contains('/') { Self::InvalidRemoteName } else { Self::UnknownRemote(name.to_owned()) }
+    }
 }
 
 impl From<coppice_store::Error> for Error {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use coppice_store::ChunkId;
 
-use crate::{Commit, Result};
+use crate::{Commit, Result, Snapshot};
 
 /// Carries marks from commits to their ancestors. A commit comes out after all of its descendants.
 #[derive(Default)]
@@ -17,11 +17,19 @@ impl Frontier {
 
     /// `None` once every commit left has the mark `done`.
     fn pop_unless_all(&mut self, done: u8) -> Option<(Commit, u8)> {
-        self.0.values().any(|(_, marks)| marks & done == 0).then(|| self.0.pop_last()).flatten().map(|(_, entry)| entry)
+        self.has_any_without(done).then(|| self.0.pop_last()).flatten().map(|(_, entry)| entry)
     }
 
+    /// Reads no parent that cannot change the answer, since a shallow clone would have to fetch it.
     fn mark_parents(&mut self, commit: &Commit, marks: u8) -> Result<()> {
-        commit.parents().map(|parents| parents.into_iter().for_each(|parent| self.mark(parent, marks)))
+        if marks & EXCLUDED == 0 || self.has_any_without(EXCLUDED) {
+            commit.parents()?.into_iter().for_each(|parent| self.mark(parent, marks));
+        }
+        Ok(())
+    }
+
+    fn has_any_without(&self, mark: u8) -> bool {
+        self.0.values().any(|(_, marks)| marks & mark == 0)
     }
 }
 
@@ -30,7 +38,12 @@ const THEIRS: u8 = 2;
 const EXCLUDED: u8 = 4;
 
 /// Commits, newest first.
-pub struct Log(Frontier);
+pub struct Log {
+    frontier: Frontier,
+    /// The commit given last. Its parents are read only when the next is asked for.
+    last: Option<Commit>,
+    is_shallow: bool,
+}
 
 impl Log {
     /// The ancestors of `included` that are no ancestors of `excluded`. A commit is its own ancestor.
@@ -38,7 +51,28 @@ impl Log {
         let mut frontier = Frontier::default();
         included.into_iter().for_each(|commit| frontier.mark(commit, OURS));
         excluded.into_iter().for_each(|commit| frontier.mark(commit, EXCLUDED));
-        Self(frontier)
+        Self { frontier, last: None, is_shallow: false }
+    }
+
+    fn advance(&mut self) -> Result<Option<Commit>> {
+        if let Some(last) = self.last.take() {
+            let parents = if self.is_shallow { last.parents_at_hand()? } else { last.parents()? };
+            parents.into_iter().for_each(|parent| self.frontier.mark(parent, OURS));
+        }
+        while let Some((commit, marks)) = self.frontier.pop_unless_all(EXCLUDED) {
+            if marks & EXCLUDED == 0 {
+                return Ok(Some(self.last.insert(commit).clone()));
+            }
+            self.frontier.mark_parents(&commit, marks)?;
+        }
+        Ok(None)
+    }
+}
+
+impl Snapshot {
+    /// A log for people to read: in a shallow clone it ends where the clone does. `Log::new` goes on at the remote.
+    pub(crate) fn shown(&self, log: Log) -> Result<Log> {
+        Ok(Log { is_shallow: self.partial()?.is_some_and(|partial| partial.is_shallow()), ..log })
     }
 }
 
@@ -46,13 +80,7 @@ impl Iterator for Log {
     type Item = Result<Commit>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
-            let (commit, marks) = self.0.pop_unless_all(EXCLUDED)?;
-            match self.0.mark_parents(&commit, marks) {
-                Ok(()) if marks & EXCLUDED != 0 => {}
-                result => return Some(result.map(|()| commit)),
-            }
-        }
+        self.advance().transpose()
     }
 }
 

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use arrow_buffer::BooleanBuffer;
-use coppice_store::{Collected, Disk, LockFile, OsDisk, Store, Verified, WriteLock};
+use coppice_store::{ChunkId, Collected, Disk, Intake, LockFile, OsDisk, Store, Verified, WriteLock};
 use coppice_table::{Batch, BoxError, Schema};
 use parking_lot::Mutex;
 
+use crate::remotes::Borrowing;
 use crate::snapshot::State;
 use crate::transaction::Coordinator;
-use crate::{Compression, Draft, Error, Host, Identity, Result, Snapshot, Transaction, reflog};
+use crate::{Compression, Draft, Error, Host, Identity, Network, Result, Snapshot, Transaction, reflog};
 
 /// Cheap to clone. Open a folder once in a process: two openings keep apart as two processes do.
 #[derive(Clone)]
@@ -27,6 +28,7 @@ struct Shared {
     is_writing: AtomicBool,
     is_closed: AtomicBool,
     coordinator: Coordinator,
+    borrowing: Borrowing,
 }
 
 pub struct GcOptions {
@@ -83,16 +85,21 @@ impl Repository {
     }
 
     pub fn init_on(disk: Arc<dyn Disk>, author: &Identity, branch: &str) -> Result<Self> {
-        let repository = Self::of(Store::create(disk)?)?;
+        let repository = Self::of(Store::create(disk.clone())?, Borrowing::new(Network::default(), &*disk))?;
         repository.write(branch, Arc::new(NoRows), |draft| draft.make_first_commit(author))?;
         Ok(repository)
     }
 
     pub fn open_on(disk: Arc<dyn Disk>) -> Result<Self> {
-        Self::of(Store::open(disk)?)
+        Self::open_with(disk, Network::default())
     }
 
-    fn of(store: Store) -> Result<Self> {
+    pub fn open_with(disk: Arc<dyn Disk>, network: Network) -> Result<Self> {
+        Self::of(Store::open(disk.clone())?, Borrowing::new(network, &*disk))
+    }
+
+    fn of(store: Store, borrowing: Borrowing) -> Result<Self> {
+        borrowing.attach(&store)?;
         Ok(Self(Arc::new(Shared {
             lock_file: store.lock_file().clone(),
             published: ArcSwap::from_pointee(State::of(&store, None)?),
@@ -100,6 +107,7 @@ impl Repository {
             is_writing: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
             coordinator: Coordinator::default(),
+            borrowing,
         })))
     }
 
@@ -139,7 +147,7 @@ impl Repository {
     }
 
     pub fn collect_garbage(&self, options: &GcOptions) -> Result<Collected> {
-        self.write("", Arc::new(NoRows), |draft| reflog::expire(draft, options.reflog_age))?;
+        self.write_refs(|draft| reflog::expire(draft, options.reflog_age))?;
         self.with_store(|store, lock| {
             let collected = store.collect_garbage(lock, options.recompress)?;
             self.publish(store)?;
@@ -165,6 +173,8 @@ impl Repository {
             Ok(())
         };
         match verified.faults.is_empty().then(open_all) {
+            // A branch beyond a shallow clone's depth is no damage, even if the remote is out of reach.
+            Some(Err(Error::Table(coppice_table::Error::Store(coppice_store::Error::Unavailable { .. })))) => {}
             Some(Err(Error::Table(coppice_table::Error::Store(fault)))) => verified.faults.push(fault),
             opened => opened.unwrap_or(Ok(()))?,
         }
@@ -173,6 +183,28 @@ impl Repository {
 
     pub(crate) fn coordinator(&self) -> &Coordinator {
         &self.0.coordinator
+    }
+
+    pub(crate) fn borrowing(&self) -> &Borrowing {
+        &self.0.borrowing
+    }
+
+    /// On no branch.
+    pub(crate) fn refs_snapshot(&self) -> Result<Snapshot> {
+        Ok(Snapshot { state: State::clone(&*self.latest()?), branch: String::new() })
+    }
+
+    /// The borrowed chunks that the repository would still refer to without the refs that start with `prefix`.
+    pub(crate) fn borrowed_without(&self, prefix: &str) -> Result<Vec<ChunkId>> {
+        self.with_store(|store, _| Ok(store.borrowed(|name| !name.starts_with(prefix))?))
+    }
+
+    /// See `Store::admit`.
+    pub(crate) fn admit(&self, intakes: Vec<Intake>) -> Result<bool> {
+        self.with_store(|store, lock| {
+            let is_admitted = store.admit(lock, intakes)?;
+            self.publish(store).map(|()| is_admitted)
+        })
     }
 
     /// With all that this process has committed.
@@ -200,6 +232,7 @@ impl Repository {
     }
 
     fn publish(&self, store: &Store) -> Result<()> {
+        self.0.borrowing.attach(store)?;
         self.0.published.store(Arc::new(State::of(store, Some(&self.published()))?));
         Ok(())
     }
@@ -222,6 +255,11 @@ impl Repository {
         work(&mut store, &lock)
     }
 
+    /// As `write`, on no branch, for changes that touch no rows.
+    pub(crate) fn write_refs<R>(&self, change: impl FnOnce(&mut Draft) -> Result<R>) -> Result<R> {
+        self.write("", Arc::new(NoRows), change)
+    }
+
     /// Runs `change` on the latest state and, if it succeeds, makes the result durable and then visible.
     pub(crate) fn write<R>(
         &self,
@@ -235,6 +273,7 @@ impl Repository {
             let edits = draft.finish()?;
             if !edits.is_empty() {
                 store.commit(lock, &edits)?;
+                self.0.borrowing.attach(store)?;
                 let state = State { refs: store.refs().clone(), probe: store.probe(), ..draft.snapshot.state };
                 self.0.published.store(Arc::new(state));
             }

@@ -124,6 +124,10 @@ impl Snapshot {
         if let Some(chunk) = find(refs::TAGS) {
             return Tag::load(name, chunk).map(|tag| Some(tag.commit));
         }
+        let tracking = || self.state.chunk(refs::TRACKING, name.strip_prefix("remotes/")?);
+        if let Some(chunk) = find(refs::TRACKING).or_else(tracking) {
+            return Commit::load(chunk).map(Some);
+        }
         let mut found = None;
         for chunk in
             if name.len() >= HASH_PREFIX_DIGITS_MIN { self.state.chunks.with_prefix(name)? } else { Vec::new() }
@@ -178,12 +182,12 @@ impl Snapshot {
         if included.is_empty() {
             included.push(self.head()?);
         }
-        Ok(Log::new(included, excluded))
+        self.shown(Log::new(included, excluded))
     }
 
-    /// The commits of every branch and tag.
+    /// The commits of every branch, tracking branch and tag.
     pub fn log_of_all(&self) -> Result<Log> {
-        let heads = self.branches()?.into_iter().map(|branch| branch.head);
-        Ok(Log::new(heads.chain(self.tags()?.into_iter().map(|tag| tag.commit)), []))
+        let heads = self.branches()?.into_iter().chain(self.tracking_branches()?).map(|branch| branch.head);
+        self.shown(Log::new(heads.chain(self.tags()?.into_iter().map(|tag| tag.commit)), []))
     }
 }

@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::hangups::Hangups;
+pub use crate::tls::acceptor as tls_acceptor;
 
 pub struct Config {
     pub host: String,

@@ -11,7 +11,8 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::Certificate;
 
-pub(crate) fn acceptor(certificate: Option<&Certificate>, host: &str) -> Result<TlsAcceptor, Box<dyn Error>> {
+/// Without a certificate, it makes a self-signed one for `host`.
+pub fn acceptor(certificate: Option<&Certificate>, host: &str) -> Result<TlsAcceptor, Box<dyn Error>> {
     let (chain, key) = match certificate {
         Some(Certificate { chain, key }) => {
             let in_file = |path: &Path, error: pem::Error| format!("{}: {error}", path.display());

@@ -171,14 +171,20 @@ impl Engine {
         Ok(repository)
     }
 
-    pub(crate) fn create_database(&self, name: &str) -> Result<()> {
-        let mut repositories = self.0.repositories.lock();
+    /// Where a database of this name would go, if there can be one.
+    pub(crate) fn folder_for_new(&self, name: &str) -> Result<PathBuf> {
         let folder = self
             .folder_of(name)
             .ok_or_else(|| Error::new(1102, "42000", format!("Incorrect database name '{name}'")))?;
         if is_information_schema(name) || Repository::exists_in(&folder) {
             return Err(Error::new(1007, "HY000", format!("Can't create database '{name}'; database exists")));
         }
+        Ok(folder)
+    }
+
+    pub(crate) fn create_database(&self, name: &str) -> Result<()> {
+        let mut repositories = self.0.repositories.lock();
+        let folder = self.folder_for_new(name)?;
         repositories
             .insert(name.to_owned(), Repository::init(&folder, self.author(), FIRST_BRANCH).map_err(sql_error)?);
         Ok(())

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use coppice_repo::{Branch, Upstream};
+
 use super::log::subject;
 use crate::context::Context;
 use crate::error::{CliError, Result};
@@ -10,8 +12,20 @@ use crate::output::{ADDED, Out, PLAIN};
 #[derive(clap::Args)]
 pub struct Args {
     /// List the branches, which is the default with no names
-    #[arg(short = 'a', long, visible_alias = "all", group = "action")]
+    #[arg(long, group = "action")]
     list: bool,
+    /// List the branches and the remotes' tracking branches
+    #[arg(short, long, group = "action")]
+    all: bool,
+    /// List the remotes' tracking branches
+    #[arg(short, long, group = "action")]
+    remote: bool,
+    /// Make a branch, or this one, track REMOTE/BRANCH
+    #[arg(short = 'u', long, value_name = "REMOTE/BRANCH", group = "action")]
+    set_upstream_to: Option<String>,
+    /// Make a branch, or this one, track nothing
+    #[arg(long, group = "action")]
+    unset_upstream: bool,
     /// In the list, show each branch's last commit
     #[arg(short, long)]
     verbose: bool,
@@ -61,7 +75,13 @@ pub fn run(args: Args, out: &mut Out) -> Result {
     };
     match words.as_slice() {
         [] if args.show_current => Ok(writeln!(out, "{current}")?),
-        _ if args.list || (words.is_empty() && !needs_names) => list(&context, &args, out),
+        [] | [_] if args.set_upstream_to.is_some() || args.unset_upstream => {
+            let parse = |name| Upstream::parse(name).ok_or_else(|| CliError::new("name the upstream as REMOTE/BRANCH"));
+            let upstream = args.set_upstream_to.as_deref().map(parse).transpose()?;
+            let branch = words.first().copied().unwrap_or(&current);
+            context.operate(|draft| draft.on_branch(branch).and_then(|_| draft.set_upstream(branch, upstream.as_ref())))
+        }
+        _ if args.list || args.all || args.remote || (words.is_empty() && !needs_names) => list(&context, &args, out),
         [_, ..] if is_deleting => context.operate(|draft| {
             words.iter().try_for_each(|name| draft.delete_branch(name, args.force || args.delete_by_force))
         }),
@@ -69,7 +89,9 @@ pub fn run(args: Args, out: &mut Out) -> Result {
         [name] if args.unprotect => context.operate(|draft| draft.protect_branch(name, None)),
         [to] if args.rename || args.copy => relocate(&current, to),
         [from, to] if args.rename || args.copy => relocate(from, to),
-        [name] | [name, _] if !needs_names && !args.show_current => {
+        [name] | [name, _]
+            if !needs_names && !args.show_current && args.set_upstream_to.is_none() && !args.unset_upstream =>
+        {
             context.operate(|draft| draft.create_branch(name, words.get(1).unwrap_or(&"HEAD"), args.force))
         }
         _ => Err(CliError::new("the wrong number of names").hint("See `coppice branch --help`.")),
@@ -78,9 +100,12 @@ pub fn run(args: Args, out: &mut Out) -> Result {
 
 fn list(context: &Context, args: &Args, out: &mut Out) -> Result {
     let snapshot = context.snapshot()?;
-    for branch in
-        snapshot.branches()?.into_iter().filter(|branch| args.words.is_empty() || args.words.contains(&branch.name))
-    {
+    let mut branches = if args.remote { Vec::new() } else { snapshot.branches()? };
+    if args.all || args.remote {
+        let tracking = snapshot.tracking_branches()?.into_iter();
+        branches.extend(tracking.map(|branch| Branch { name: format!("remotes/{}", branch.name), ..branch }));
+    }
+    for branch in branches.into_iter().filter(|branch| args.words.is_empty() || args.words.contains(&branch.name)) {
         let (mark, style) = if branch.name == snapshot.branch() { ('*', ADDED) } else { (' ', PLAIN) };
         if args.verbose {
             let protected = snapshot.protection(&branch.name)?.map_or("", |_| "[protected] ");

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use coppice_edge::{Config, Error, Selection, Server, Wanted, target_of};
+use coppice_repo::Repository;
 
 use super::table::progress_bar;
 use crate::error::{CliError, Result};
@@ -57,6 +58,12 @@ pub struct WarmArgs {
     /// A file, or - for standard input, with a path or URL on each line and then any range, as in `/a.bin 0-1023`
     #[arg(long, value_name = "FILE", group = "content")]
     list: Option<PathBuf>,
+    /// Load what a lazy clone needs to read this branch, tag or commit of the remote at the cache's URL
+    #[arg(long, group = "content")]
+    revision: Option<String>,
+    /// Load only this table of the revision; may be repeated
+    #[arg(long = "table", value_name = "TABLE", requires = "revision")]
+    tables: Vec<String>,
     /// How many to load at once
     #[arg(short, long, value_name = "COUNT", default_value = "8")]
     jobs: NonZeroUsize,
@@ -108,12 +115,18 @@ fn serve(ServeArgs { origin, listen, dir, size, metrics, threads }: ServeArgs) -
 }
 
 fn warm(args: WarmArgs, out: &mut Out) -> Result {
-    let wanted = match &args.list {
-        Some(path) => read_list(path)?,
-        None if args.targets.is_empty() => {
-            return Err(CliError::new("nothing to load").hint("Name some paths, or a file of them with `--list`."));
+    let wanted = match (&args.list, &args.revision) {
+        (Some(path), _) => read_list(path)?,
+        (_, Some(revision)) => {
+            let parts = Repository::open_remote(&args.edge, None)?.remote_parts(revision, &args.tables)?;
+            parts.into_iter().map(|(name, range)| Wanted { target: format!("/{name}"), range }).collect()
         }
-        None => args.targets.into_iter().map(|target| Wanted { target, range: None }).collect(),
+        _ if args.targets.is_empty() => {
+            return Err(
+                CliError::new("nothing to load").hint("Name some paths, a `--list` of them, or a `--revision`.")
+            );
+        }
+        _ => args.targets.into_iter().map(|target| Wanted { target, range: None }).collect(),
     };
     let (progress, mut loaded_bytes, mut failures) = (progress_bar("Warming"), 0, Vec::new());
     let count = wanted.len() as u64;

@@ -28,10 +28,9 @@ pub fn run(args: Args, out: &mut Out) -> Result {
     let context = Context::open()?;
     let snapshot = context.snapshot()?;
     let (staged, first) = (snapshot.staged_root()?, args.words.first().map(String::as_str));
-    let branch = args
-        .new_branch
-        .as_deref()
-        .or(first.filter(|name| args.words.len() == 1 && args.tables.is_empty() && snapshot.has_branch(name)));
+    let only = first.filter(|_| args.new_branch.is_none() && args.words.len() == 1 && args.tables.is_empty());
+    let upstream = only.filter(|name| !staged.contains(name)).and_then(|name| snapshot.upstream_to_start(name));
+    let branch = args.new_branch.as_deref().or(only.filter(|name| snapshot.has_branch(name) || upstream.is_some()));
     if let Some(branch) = branch {
         context.operate(|draft| {
             if args.force {
@@ -39,6 +38,8 @@ pub fn run(args: Args, out: &mut Out) -> Result {
             }
             if args.new_branch.is_some() {
                 draft.create_branch(branch, first.unwrap_or("HEAD"), false)?;
+            } else if let Some(upstream) = &upstream {
+                draft.create_branch(branch, &upstream.revision(), false)?;
             }
             draft.check_out(branch)
         })?;

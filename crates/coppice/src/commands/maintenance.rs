@@ -47,6 +47,10 @@ pub fn fsck(args: FsckArgs, out: &mut Out) -> Result {
     }
     if !args.quiet {
         writeln!(out, "Checked {}. No problems found.", counted(verified.chunk_count as u64, "chunk"))?;
+        if verified.borrowed_count > 0 {
+            let left = counted(verified.borrowed_count as u64, "chunk");
+            writeln!(out, "Not checked: {left} that this clone has left at its remote, and whatever lies below.")?;
+        }
     }
     Ok(())
 }

@@ -22,8 +22,9 @@ pub struct InProgress {
     resume: bool,
 }
 
+/// How to merge, for `pull` too.
 #[derive(clap::Args)]
-pub struct Args {
+pub struct Manner {
     /// Make a merge commit even if the branch could just move forward
     #[arg(long, conflicts_with_all = ["ff_only", "squash"])]
     no_ff: bool,
@@ -42,13 +43,31 @@ pub struct Args {
     /// Use the default message, as is always done
     #[arg(long)]
     no_edit: bool,
-    /// Show what would change and conflict, and change nothing
-    #[arg(long, visible_alias = "dry-run")]
-    preview: bool,
     #[arg(short, long, allow_hyphen_values = true)]
     message: Option<String>,
     #[arg(long, value_name = "NAME <EMAIL>", value_parser = parse_author)]
     author: Option<Identity>,
+}
+
+impl Manner {
+    pub fn into_options(self) -> MergeOptions {
+        let fast_forward = match (self.no_ff, self.ff_only) {
+            (true, _) => FastForward::Never,
+            (_, true) => FastForward::Only,
+            _ => FastForward::IfPossible,
+        };
+        let Self { squash, no_commit, message, author, .. } = self;
+        MergeOptions { fast_forward, squashes: squash, stops_before_commit: no_commit, message, author }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    manner: Manner,
+    /// Show what would change and conflict, and change nothing
+    #[arg(long, visible_alias = "dry-run")]
+    preview: bool,
     #[command(flatten)]
     in_progress: InProgress,
     #[arg(required_unless_present_any = ["abort", "resume"], conflicts_with_all = ["abort", "resume"])]
@@ -68,20 +87,7 @@ pub fn run(args: Args, out: &mut Out) -> Result {
     if args.preview {
         return preview(&revision, out);
     }
-    let fast_forward = if args.no_ff {
-        FastForward::Never
-    } else if args.ff_only {
-        FastForward::Only
-    } else {
-        FastForward::IfPossible
-    };
-    let options = MergeOptions {
-        fast_forward,
-        squashes: args.squash,
-        stops_before_commit: args.no_commit,
-        message: args.message,
-        author: args.author,
-    };
+    let options = args.manner.into_options();
     operate(OperationKind::Merge, &args.in_progress, out, |draft, committer| {
         draft.merge(&revision, committer, &options)
     })
@@ -126,9 +132,20 @@ pub fn operate(
         return context.operate(|draft| draft.abort(kind));
     }
     let (committer, before) = (context.author()?, Revision::of(context.snapshot()?.head()?)?);
-    let head = match context
-        .operate(|draft| if in_progress.resume { draft.resume(kind, &committer) } else { start(draft, &committer) })?
-    {
+    let outcome = context
+        .operate(|draft| if in_progress.resume { draft.resume(kind, &committer) } else { start(draft, &committer) })?;
+    conclude(&context, kind, &before, outcome, out)
+}
+
+/// Tells what an operation that began at `before` has done.
+pub fn conclude(
+    context: &Context,
+    kind: OperationKind,
+    before: &Revision,
+    outcome: MergeOutcome,
+    out: &mut Out,
+) -> Result {
+    let head = match outcome {
         MergeOutcome::UpToDate => return Ok(writeln!(out, "Everything up-to-date")?),
         MergeOutcome::Staged => {
             return Ok(writeln!(out, "Automatic merge went well; stopped before committing as requested")?);
@@ -141,7 +158,9 @@ pub fn operate(
             write_commit(out, &head, &Decorations::of(&context.snapshot()?)?).map(|()| head)?
         }
     };
-    summarise(&before, &Revision::of(head)?, out)
+    // Counting the rows would fetch all that changed.
+    let is_lazy = context.snapshot()?.partial()?.is_some_and(|partial| partial.is_lazy);
+    if is_lazy { Ok(()) } else { summarise(before, &Revision::of(head)?, out) }
 }
 
 pub fn stopped(kind: OperationKind, unresolved: &Unresolved, out: &mut Out) -> Result {

@@ -15,6 +15,7 @@ mod log;
 mod maintenance;
 mod merge;
 mod rebase;
+mod remote;
 mod schema;
 mod shell;
 mod sql;
@@ -24,6 +25,7 @@ mod stash;
 mod status;
 mod table;
 mod tag;
+mod transfer;
 
 use std::io::Write;
 
@@ -95,6 +97,18 @@ pub enum Command {
     Rebase(rebase::Args),
     /// Set uncommitted changes aside, or bring them back
     Stash(stash::Args),
+    /// List, add or remove remotes, or serve one
+    Remote(remote::Args),
+    /// Make a repository from a remote
+    Clone(transfer::CloneArgs),
+    /// Take a remote's new commits, and move its tracking branches
+    Fetch(transfer::FetchArgs),
+    /// Fetch, and merge what this branch tracks
+    Pull(transfer::PullArgs),
+    /// Send branches or tags to a remote
+    Push(transfer::PushArgs),
+    /// Make a revision of a shallow or lazy clone readable offline
+    Prefetch(transfer::PrefetchArgs),
     /// Show where branches and tags have pointed
     Reflog(log::ReflogArgs),
     /// Show the commit that last changed each row
@@ -143,6 +157,12 @@ impl Command {
             Self::Revert(args) => merge::revert(args, out),
             Self::Rebase(args) => rebase::run(args, out),
             Self::Stash(args) => stash::run(args, out),
+            Self::Remote(args) => remote::run(args, out),
+            Self::Clone(args) => transfer::clone(args, out),
+            Self::Fetch(args) => transfer::fetch(args, out),
+            Self::Pull(args) => transfer::pull(args, out),
+            Self::Push(args) => transfer::push(args, out),
+            Self::Prefetch(args) => transfer::prefetch(args, out),
             Self::Reflog(args) => log::reflog(args, out),
             Self::Blame(args) => blame::run(args, out),
             Self::Demo(args) => demo::run(args, out),

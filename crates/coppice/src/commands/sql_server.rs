@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use coppice_repo::Address;
 use coppice_server::{Certificate, Config, Server, StartError};
 use coppice_sql::{Limits, THREAD_STACK_BYTES};
 
@@ -32,6 +33,9 @@ pub struct Args {
     /// A folder whose files LOAD DATA INFILE and INTO OUTFILE may touch; may be repeated
     #[arg(long, value_name = "FOLDER")]
     allow_files: Vec<PathBuf>,
+    /// A folder or URL at or below which clients may clone, fetch and push; may be repeated
+    #[arg(long, value_name = "URL")]
+    allow_remote: Vec<String>,
     /// The certificate chain, in PEM [default: a self-signed one]
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -63,6 +67,11 @@ pub fn run(args: Args) -> Result {
         limits: Limits {
             is_read_only: args.readonly,
             file_folders: args.allow_files.iter().map(canonical).collect::<Result<_>>()?,
+            remote_places: args
+                .allow_remote
+                .iter()
+                .map(|url| Address::parse(url).map_err(CliError::new))
+                .collect::<Result<_>>()?,
         },
     };
     service::log_warnings();

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use coppice_repo::StatusEntry;
+use coppice_repo::{Snapshot, StatusEntry, Upstream};
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::output::{ADDED, Out, REMOVED, visible};
+use crate::output::{ADDED, Out, REMOVED, counted, visible};
 
 const SECTIONS: [(&str, &str); 4] = [
     ("Changes to be committed", "use \"coppice reset <table>...\" to unstage"),
@@ -30,9 +30,27 @@ fn section_of(entry: &StatusEntry) -> usize {
     }
 }
 
+/// How the branch compares with the one that it tracks, as that was last fetched.
+fn standing(snapshot: &Snapshot, upstream: &Upstream) -> String {
+    let lead = snapshot.lead_over(upstream).map(|lead| lead.map(|counts| counts.map(|count| count as u64)));
+    match lead {
+        Ok(Some([0, 0])) => format!("Your branch is up to date with '{upstream}'."),
+        Ok(Some([ahead, 0])) => format!("Your branch is ahead of '{upstream}' by {}.", counted(ahead, "commit")),
+        Ok(Some([0, behind])) => format!("Your branch is behind '{upstream}' by {}.", counted(behind, "commit")),
+        Ok(Some([ahead, behind])) => {
+            format!("Your branch and '{upstream}' have diverged, and have {ahead} and {behind} different commits each.")
+        }
+        Ok(None) => format!("Your branch tracks '{upstream}', which is gone."),
+        Err(error) => format!("Your branch cannot be compared with '{upstream}': {error}"),
+    }
+}
+
 pub fn run(out: &mut Out) -> Result {
     let snapshot = Context::open()?.snapshot()?;
     writeln!(out, "On branch {}", snapshot.branch())?;
+    if let Some(upstream) = snapshot.upstream(snapshot.branch())? {
+        writeln!(out, "{}", standing(&snapshot, &upstream))?;
+    }
     if let Some(operation) = snapshot.operation()? {
         let (kind, source) = (operation.kind, visible(&operation.source_name));
         let state =

@@ -24,6 +24,9 @@ impl Decorations {
                 at_commit.push(branch.name)
             }
         }
+        for branch in snapshot.tracking_branches()? {
+            names.entry(branch.head.id()).or_default().push(branch.name);
+        }
         snapshot
             .tags()?
             .into_iter()

@@ -1,6 +1,7 @@
 mod files;
 mod history;
 mod memory;
+mod remotes;
 mod storage;
 mod support;
 mod version_control;

@@ -15,7 +15,7 @@ impl Draft {
         self.claim_branch_name(name, replaces)?;
         self.set_ref(refs::HEADS, name, Some(commit.chunk()));
         self.set_working_set_of(name, Some(WorkingSet::clean(commit.root()?)));
-        Ok(())
+        self.track_namesake(name, start)
     }
 
     pub fn copy_branch(&mut self, from: &str, to: &str, replaces: bool) -> Result<()> {
@@ -24,6 +24,7 @@ impl Draft {
 
     pub fn rename_branch(&mut self, from: &str, to: &str, replaces: bool) -> Result<()> {
         let (head, set) = (self.state.head(from)?, self.state.working_set(from)?.clone());
+        let upstream = self.state.chunk(refs::UPSTREAMS, from).cloned();
         if from == to {
             return Ok(());
         }
@@ -31,6 +32,7 @@ impl Draft {
         self.remove_branch(from)?;
         self.set_ref(refs::HEADS, to, Some(head.chunk()));
         self.set_working_set_of(to, Some(set));
+        self.move_ref(refs::UPSTREAMS, to, upstream.as_ref());
         if self.branch == from {
             to.clone_into(&mut self.snapshot.branch);
         }
@@ -89,7 +91,7 @@ impl Draft {
         self.set_checkout(name)
     }
 
-    pub(super) fn set_checkout(&mut self, name: &str) -> Result<()> {
+    pub(crate) fn set_checkout(&mut self, name: &str) -> Result<()> {
         let mut node = Node::new(kind::CHECKOUT);
         node.head.text(name);
         self.set_ref(refs::CHECKOUT, "", Some(&node.put(&self.writer)?));
@@ -111,6 +113,6 @@ impl Draft {
         }
         self.set_ref(refs::HEADS, name, None);
         self.set_working_set_of(name, None);
-        Ok(())
+        self.set_upstream(name, None)
     }
 }

@@ -1,5 +1,6 @@
 mod crashes;
 mod histories;
+mod remotes;
 mod simulated_disk;
 mod support;
 mod transactions;

@@ -40,6 +40,8 @@ pub struct Limits {
     pub is_read_only: bool,
     /// Canonical paths of the folders whose files SQL may touch.
     pub file_folders: Vec<PathBuf>,
+    /// SQL may reach the remotes at or below these.
+    pub remote_places: Vec<coppice_repo::Address>,
 }
 
 #[derive(Clone, Debug)]

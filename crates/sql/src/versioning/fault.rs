@@ -63,6 +63,9 @@ fn next_step(refusal: &Refusal) -> Option<&'static str> {
         Refusal::InProgress(OperationKind::Rebase) => "Call coppice_rebase with '--continue' or '--abort'",
         Refusal::InProgress(_) => "Finish it with coppice_commit, or call coppice_merge('--abort')",
         Refusal::NotFastForward => "Merge without '--ff-only', or rebase the other branch first",
+        Refusal::UnknownRemote(_) => "See coppice_remotes, or add one with coppice_remote('add', name, url)",
+        Refusal::RemoteIsAhead(_) => "Call coppice_pull, then push again",
+        Refusal::RemoteNeeded(_) => "Call coppice_prefetch('--all') first",
         _ => return None,
     })
 }

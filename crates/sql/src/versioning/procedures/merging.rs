@@ -14,6 +14,15 @@ const WARNINGS_MAX: usize = 1024;
 pub(super) struct Merge {
     #[arg(required_unless_present = "abort")]
     revision: Option<String>,
+    #[command(flatten)]
+    manner: Manner,
+    #[arg(long, exclusive = true)]
+    abort: bool,
+}
+
+/// How to merge, for `pull` too.
+#[derive(Args)]
+pub(super) struct Manner {
     #[arg(long, conflicts_with_all = ["ff_only", "squash"])]
     no_ff: bool,
     #[arg(long, conflicts_with = "squash")]
@@ -28,8 +37,18 @@ pub(super) struct Merge {
     message: Option<String>,
     #[arg(long, value_parser = parse_identity)]
     author: Option<Identity>,
-    #[arg(long, exclusive = true)]
-    abort: bool,
+}
+
+impl Manner {
+    pub fn into_options(self) -> MergeOptions {
+        let fast_forward = match (self.no_ff, self.ff_only) {
+            (true, _) => FastForward::Never,
+            (_, true) => FastForward::Only,
+            _ => FastForward::IfPossible,
+        };
+        let Self { squash, no_commit, message, author, .. } = self;
+        MergeOptions { fast_forward, squashes: squash, stops_before_commit: no_commit, message, author }
+    }
 }
 
 #[derive(Args)]
@@ -73,6 +92,17 @@ fn hash_of(outcome: Option<&MergeOutcome>) -> String {
     }
 }
 
+/// Whether it was a fast-forward, whether it left conflicts, and a message. `None` is an aborted merge.
+pub(super) fn merge_result(outcome: Option<&MergeOutcome>) -> (bool, bool, &'static str) {
+    match outcome {
+        None => (false, false, "merge aborted"),
+        Some(MergeOutcome::UpToDate) => (false, false, "Everything up-to-date"),
+        Some(MergeOutcome::FastForward(_)) => (true, false, "merge successful"),
+        Some(MergeOutcome::Committed(_) | MergeOutcome::Staged) => (false, false, "merge successful"),
+        Some(MergeOutcome::Stopped(_)) => (false, true, "conflicts found"),
+    }
+}
+
 /// The counts are of tables.
 fn replay_result(outcome: Option<MergeOutcome>) -> Listing {
     let hash = hash_of(outcome.as_ref());
@@ -85,25 +115,13 @@ fn replay_result(outcome: Option<MergeOutcome>) -> Listing {
 
 impl Session {
     pub(super) fn call_merge(&mut self, call: Merge) -> Result<Listing> {
-        let fast_forward = match (call.no_ff, call.ff_only) {
-            (true, _) => FastForward::Never,
-            (_, true) => FastForward::Only,
-            _ => FastForward::IfPossible,
-        };
-        let Merge { revision, squash, no_commit, message, author, .. } = call;
-        let options = MergeOptions { fast_forward, squashes: squash, stops_before_commit: no_commit, message, author };
+        let (revision, options) = (call.revision, call.manner.into_options());
         let committer = self.identity();
         let outcome = self.operate(|draft| match &revision {
             Some(revision) => draft.merge(revision, &committer, &options).map(Some),
             None => draft.abort(OperationKind::Merge).map(|()| None),
         })?;
-        let (is_fast_forward, has_conflicts, message) = match outcome {
-            None => (false, false, "merge aborted"),
-            Some(MergeOutcome::UpToDate) => (false, false, "Everything up-to-date"),
-            Some(MergeOutcome::FastForward(_)) => (true, false, "merge successful"),
-            Some(MergeOutcome::Committed(_) | MergeOutcome::Staged) => (false, false, "merge successful"),
-            Some(MergeOutcome::Stopped(_)) => (false, true, "conflicts found"),
-        };
+        let (is_fast_forward, has_conflicts, message) = merge_result(outcome.as_ref());
         let row = row![hash_of(outcome.as_ref()), is_fast_forward, has_conflicts, message];
         Ok(Listing::new("hash, fast_forward#, conflicts#, message", vec![row]))
     }

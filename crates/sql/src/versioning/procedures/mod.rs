@@ -5,6 +5,7 @@
 mod merging;
 mod rebase;
 mod refs;
+mod remotes;
 mod working;
 
 use coppice_repo::{Draft, Host, Identity};
@@ -43,6 +44,12 @@ impl Session {
             "rebase" => self.call_rebase(name, parse_words(name, words)?),
             "conflicts_resolve" => self.call_resolve(parse_words(name, words)?),
             "verify_constraints" => self.call_verify_constraints(parse_words(name, words)?),
+            "remote" => self.call_remote(parse_words(name, words)?),
+            "clone" => self.call_clone(parse_words(name, words)?),
+            "fetch" => self.call_fetch(parse_words(name, words)?),
+            "push" => self.call_push(parse_words(name, words)?),
+            "pull" => self.call_pull(parse_words(name, words)?),
+            "prefetch" => self.call_prefetch(parse_words(name, words)?),
             _ => return Err(Error::new(1305, "42000", format!("PROCEDURE {name} does not exist"))),
         };
         Ok(listing?.into_outcome())

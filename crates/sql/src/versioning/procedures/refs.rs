@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, ValueEnum};
-use coppice_repo::{Compression, Error as Refusal, GcOptions, Identity};
+use coppice_repo::{Compression, Error as Refusal, GcOptions, Identity, Upstream};
 
 use super::working::parse_identity;
 use super::{Listing, Result, Session, refuse, status_with, succeeded};
@@ -28,7 +28,9 @@ pub(super) struct Branch {
     unprotect: bool,
     #[arg(short, long)]
     force: bool,
-    #[arg(required = true)]
+    #[arg(short = 'u', long, group = "action")]
+    set_upstream_to: Option<String>,
+    #[arg(required_unless_present = "set_upstream_to")]
     names: Vec<String>,
 }
 
@@ -94,6 +96,12 @@ impl Session {
                 true => draft.protect_branch(&names[0], Some(&names[1..])),
                 false => names.iter().try_for_each(|name| draft.protect_branch(name, None)),
             })?;
+        } else if let Some(upstream) = &call.set_upstream_to {
+            let Some(upstream) = Upstream::parse(upstream) else { return refuse("name the upstream as REMOTE/BRANCH") };
+            self.operate_on_refs(|draft| {
+                let branch = names.first().map_or(draft.branch(), String::as_str).to_owned();
+                draft.set_upstream(&branch, Some(&upstream))
+            })?;
         } else if call.rename || call.copy {
             self.move_branch(&call)?;
         } else {
@@ -147,6 +155,10 @@ impl Session {
         let database = self.database_or_current(None)?;
         self.require(&database, Access::Read)?;
         let (repository, current) = self.branch_of(&database)?;
+        let snapshot = repository.snapshot(&current)?;
+        let is_table = |name: &str| snapshot.staged_root().is_ok_and(|root| root.contains(name));
+        let only =
+            call.targets.first().filter(|name| call.targets.len() == 1 && call.tables.is_empty() && !is_table(name));
         let branch = match (call.new_branch.as_ref().or(call.replaced_branch.as_ref()), call.targets.as_slice()) {
             (Some(name), start) => {
                 let names = [std::slice::from_ref(name), start].concat();
@@ -154,7 +166,10 @@ impl Session {
                 name
             }
             (None, [name]) if call.tables.is_empty() && repository.snapshot(name).is_ok() => name,
-            (None, _) => return self.restore(&call).map(|()| status_with(0, String::new())),
+            (None, _) => match only.and_then(|name| Some((name, snapshot.upstream_to_start(name)?))) {
+                Some((name, upstream)) => self.create_branch(name, &upstream.revision(), false).map(|()| name)?,
+                None => return self.restore(&call).map(|()| status_with(0, String::new())),
+            },
         };
         self.switch_to(&database, branch);
         let verb = if *branch == current { "Already on" } else { "Switched to" };

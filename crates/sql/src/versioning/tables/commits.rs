@@ -44,7 +44,7 @@ impl Source {
     }
 
     pub(super) fn commits_of_head(&self, hints: Hints, column: &str) -> Result<Stream<Commit>> {
-        Ok(self.commits(Log::new([self.snapshot.head()?], []), hints, column))
+        Ok(self.commits(self.snapshot.log(&["HEAD"])?, hints, column))
     }
 }
 
@@ -91,6 +91,9 @@ fn labels(snapshot: &Snapshot) -> Result<HashMap<ChunkId, Vec<String>>> {
             true => labels.insert(0, format!("HEAD -> {}", branch.name)),
             false => labels.push(branch.name),
         }
+    }
+    for branch in snapshot.tracking_branches()? {
+        labels.entry(branch.head.id()).or_default().push(branch.name);
     }
     for tag in snapshot.tags()? {
         labels.entry(tag.commit.id()).or_default().push(format!("tag: {}", tag.name));

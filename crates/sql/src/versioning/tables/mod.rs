@@ -87,6 +87,8 @@ impl Source {
         Ok(Some(match name.to_ascii_lowercase().as_str() {
             "status" => refs::status(self),
             "branches" => refs::branches(self),
+            "remote_branches" => refs::remote_branches(self),
+            "remotes" => refs::remotes(self),
             "protected_branches" => refs::protected_branches(self),
             "tags" => refs::tags(self),
             "stashes" => refs::stashes(self),

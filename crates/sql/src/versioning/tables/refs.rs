@@ -1,6 +1,6 @@
-//! The short lists: status, branches, tags, stashes, views and the reflog.
+//! The short lists: status, branches, remotes, tags, stashes, views and the reflog.
 
-use coppice_repo::{Branch, StatusEntry};
+use coppice_repo::{Branch, Remote, StatusEntry};
 use coppice_types::Value;
 
 use super::signed;
@@ -24,10 +24,35 @@ pub(super) fn branches(Source { snapshot, .. }: Source) -> SharedTable {
     of_list(header, move || {
         let row = |Branch { name, head }| {
             let is_dirty = !snapshot.on_branch(&name)?.status()?.is_empty();
-            let (start, rest) = (row![name, head.id().to_string()], row![head.message(), "", "", is_dirty]);
+            let (remote, branch) = snapshot.upstream(&name)?.map(|up| (up.remote, up.branch)).unwrap_or_default();
+            let (start, rest) = (row![name, head.id().to_string()], row![head.message(), remote, branch, is_dirty]);
             Ok([start, signed(head.committer()), rest, signed(head.author())].concat())
         };
         snapshot.branches()?.into_iter().map(row).collect()
+    })
+}
+
+pub(super) fn remote_branches(Source { snapshot, .. }: Source) -> SharedTable {
+    let header = "name, hash, latest_committer, latest_committer_email, latest_commit_date~, latest_commit_message*, \
+                  latest_author, latest_author_email, latest_author_date~";
+    of_list(header, move || {
+        let row = |Branch { name, head }| {
+            let start = row![format!("remotes/{name}"), head.id().to_string()];
+            [start, signed(head.committer()), row![head.message()], signed(head.author())].concat()
+        };
+        Ok(snapshot.tracking_branches()?.into_iter().map(row).collect())
+    })
+}
+
+pub(super) fn remotes(Source { snapshot, .. }: Source) -> SharedTable {
+    of_list("name, url*, fetch_specs*, params", move || {
+        let row = |Remote { name, address, branches, .. }| {
+            let branches = if branches.is_empty() { vec!["*".to_owned()] } else { branches };
+            let specs = branches.iter().map(|branch| format!("refs/heads/{branch}:refs/remotes/{name}/{branch}"));
+            let specs = serde_json::Value::from_iter(specs).to_string();
+            row![name, address.to_string(), specs, "{}"]
+        };
+        Ok(snapshot.remotes()?.into_iter().map(row).collect())
     })
 }
 
