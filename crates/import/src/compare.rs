@@ -20,11 +20,11 @@ pub fn load_for_comparison(
     mut sources: Sides<Source>,
     primary_key: &[String],
     options: &ReadOptions,
-) -> Result<Sides<(Revision, Report)>, (usize, Error)> {
+) -> Result<Sides<(Revision, Report)>, (usize, Box<Error>)> {
     let mut columns: Vec<(Column, Sides<bool>)> = Vec::new();
     for (side, source) in sources.iter_mut().enumerate() {
-        key_positions(primary_key, source.names()).map_err(|error| (side, error))?;
-        for target in source.infer_open_columns().map_err(|error| (side, error.into()))? {
+        key_positions(primary_key, source.names()).map_err(|error| (side, error.into()))?;
+        for target in source.infer_open_columns().map_err(|error| (side, Error::from(error).into()))? {
             let name = &source.names()[target.column];
             match columns.iter_mut().find(|(column, _)| names_match(&column.name, name)) {
                 Some((column, is_on)) => (column.ty, is_on[side]) = (common_type(&column.ty, &target.ty), true),
@@ -35,7 +35,7 @@ pub fn load_for_comparison(
     for (column, _) in columns.iter_mut().filter(|(column, _)| column.ty == SqlType::Null) {
         column.ty = SqlType::LONGTEXT;
     }
-    let mut load = |side: usize, source| {
+    let mut load = |side: usize, source| -> crate::Result<_> {
         let own = columns.iter().filter(|(_, is_on)| is_on[side]).map(|(column, _)| column.clone());
         let columns = NewColumns::Given(schema_of(own.collect(), primary_key)?);
         let mode = Mode::Create { columns, replaces_table: true };
@@ -43,5 +43,5 @@ pub fn load_for_comparison(
         Ok((Revision { root: transaction.latest_root()?, ..Revision::empty() }, report))
     };
     let [old, new] = sources;
-    Ok([load(0, old).map_err(|error| (0, error))?, load(1, new).map_err(|error| (1, error))?])
+    Ok([load(0, old).map_err(|error| (0, error.into()))?, load(1, new).map_err(|error| (1, error.into()))?])
 }

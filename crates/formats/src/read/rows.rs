@@ -93,7 +93,7 @@ impl Places {
     }
 
     pub(super) fn origin(file: usize, number: u64) -> u64 {
-        (file as u64) << NUMBER_BITS | number % (1 << NUMBER_BITS)
+        ((file as u64) << NUMBER_BITS) + number % (1 << NUMBER_BITS)
     }
 
     /// Names the file, where there are several and the error does not.

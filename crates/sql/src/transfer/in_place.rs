@@ -31,9 +31,7 @@ struct FileTable {
 impl Session {
     pub(crate) fn read_file(&mut self, args: &[Value]) -> Result<Arc<dyn VirtualTable>> {
         let Arguments { path, mut options } =
-            Arguments::try_parse_from(args.iter().map(Value::to_string)).map_err(|usage| {
-                Error::new(1210, "HY000", usage.to_string().lines().next().unwrap_or_default().to_owned())
-            })?;
+            Arguments::try_parse_from(args.iter().map(Value::to_string)).map_err(misuse)?;
         let process = self.process.clone();
         options.cancellation = Some(Arc::new(move || process.check_interrupt().is_err()));
         let (mut source, targets) = blocking(|| {
@@ -66,6 +64,14 @@ impl Session {
         let paths = matching_files(Path::new(pattern)).map_err(|error| refusal(pattern, &error))?;
         paths.iter().try_for_each(|path| permitted(path)).map(|()| paths)
     }
+}
+
+/// The first paragraph of what the command line would print.
+fn misuse(usage: clap::Error) -> Error {
+    let text = usage.to_string();
+    let lines: Vec<_> =
+        text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
+    Error::new(1210, "HY000", format!("Incorrect arguments to read_file: {}", lines.join(" ")))
 }
 
 fn refusal(path: &str, error: &ReadError) -> Error {

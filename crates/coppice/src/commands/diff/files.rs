@@ -40,15 +40,17 @@ impl FileArgs {
         let paths: [String; 2] = std::mem::take(words).try_into().map_err(|_| {
             CliError::new("expected two files").hint("Name both, as in `coppice diff --pk id old.csv new.csv`.")
         })?;
-        let open = |path: &str| {
-            Source::open(Path::new(path), self.options.clone()).map_err(|error| refusal(error.into(), path))
+        let labels = paths.each_ref().map(|path| format!("{path}: "));
+        let open = |side: usize| {
+            Source::open(Path::new(&paths[side]), self.options.clone())
+                .map_err(|error| refusal(error.into(), &labels[side]))
         };
-        let (sources, folder) = ([open(&paths[0])?, open(&paths[1])?], TempDir::with_prefix("coppice-")?);
+        let (sources, folder) = ([open(0)?, open(1)?], TempDir::with_prefix("coppice-")?);
         let nobody = Identity { name: "root".to_owned(), email: "root@localhost".to_owned() };
         let mut transaction = Repository::init(folder.path(), &nobody, BRANCH)?.begin(BRANCH, Arc::new(Owner))?;
         let sides = load_for_comparison(&mut transaction, &table_name(&paths[1]), sources, &self.pk, &self.options)
-            .map_err(|(side, error)| refusal(error, &paths[side]))?;
-        sides.iter().zip(&paths).try_for_each(|((_, report), path)| warn(report, &format!("{path}: ")))?;
+            .map_err(|(side, error)| refusal(*error, &labels[side]))?;
+        sides.iter().zip(&labels).try_for_each(|((_, report), label)| warn(report, label))?;
         let [(old, _), (new, _)] = sides;
         Ok(Some(Compared { revisions: (old, new), _folder: folder }))
     }

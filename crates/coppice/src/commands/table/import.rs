@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use coppice_formats::{ReadError, ReadOptions, Source, matching_files};
+use coppice_formats::{ReadOptions, Source, matching_files};
 use coppice_import::{Error, Mode, NewColumns, Report, import};
 use coppice_repo::Error as RepoError;
 use coppice_sql::{Script, User};
@@ -75,23 +75,24 @@ pub fn run(args: Args, out: &mut Out) -> Result {
     let (progress, mut options) = (progress_bar("Importing"), args.options);
     options.progress =
         Some(Arc::new(move |done, total| progress.update(|state| (state.set_len(total), state.set_pos(done)).1)));
-    let (mut files, mut piped) = (args.files, None);
-    let mut shown_path = match &files[..] {
-        [only] => only.display().to_string(),
-        several => format!("{} files", several.len()),
-    };
-    if files.is_empty() || files == [Path::new("-")] {
+    let (mut paths, mut piped) = (Vec::new(), None);
+    let prefix = if args.files.is_empty() || args.files == [Path::new("-")] {
         // Before the repository is locked, since what writes to the pipe may be using it too.
         let copy = piped.insert(tempfile::NamedTempFile::with_prefix("coppice-")?);
         io::copy(&mut io::stdin(), copy.as_file_mut())?;
-        (files, shown_path) = (vec![copy.path().to_owned()], "standard input".to_owned());
-    }
-    let open = |options| {
-        let paths = files.iter().map(|pattern| matching_files(pattern)).collect::<Result<Vec<_>, ReadError>>()?;
-        Source::open_all(&paths.concat(), options)
+        paths.push(copy.path().to_owned());
+        "standard input: ".to_owned()
+    } else {
+        let label = |pattern: &Path| format!("{}: ", pattern.display());
+        for pattern in &args.files {
+            paths.extend(matching_files(pattern).map_err(|error| refusal(error.into(), &label(pattern)))?);
+        }
+        // Among several files, an error names its own.
+        if let [only] = &args.files[..] { label(only) } else { String::new() }
     };
+    let open = |options| Source::open_all(&paths, options);
     let (report, table) = context.write(|transaction| {
-        let report = import(transaction, name, mode, options, open).map_err(|error| refusal(error, &shown_path))?;
+        let report = import(transaction, name, mode, options, open).map_err(|error| refusal(error, &prefix))?;
         let table = transaction.latest_root()?.existing_table(name)?;
         if args.dry_run {
             transaction.roll_back();
@@ -144,13 +145,14 @@ pub fn warn(report: &Report, prefix: &str) -> io::Result<()> {
     errors.flush()
 }
 
-pub fn refusal(error: Error, file: &str) -> CliError {
+/// A fault in the files is told after `prefix`.
+pub fn refusal(error: Error, prefix: &str) -> CliError {
     match &error {
         Error::Repository(RepoError::TableExists(_)) => {
             CliError::new(error).hint("Use `-u`, `-r` or `-a` to change its rows, or `-c -f` to replace it.")
         }
         Error::Repository(RepoError::UnknownTable(_)) => CliError::new(error).hint("Create it with `-c`."),
         Error::Repository(cause) => cause.clone().into(),
-        _ => error.hint().into_iter().fold(CliError::new(visible(&format!("{file}: {error}"))), CliError::hint),
+        _ => error.hint().into_iter().fold(CliError::new(visible(&format!("{prefix}{error}"))), CliError::hint),
     }
 }
