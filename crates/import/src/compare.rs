@@ -10,8 +10,10 @@ use crate::{Error, Mode, NewColumns, Report, import};
 
 /// Something of the older file, and the same of the newer.
 pub type Sides<T> = [T; 2];
+/// The side at fault, and why.
+type Fault = (usize, Box<Error>);
 
-/// Imports each file in turn as the table `name`. An error comes with the side at fault.
+/// Imports each file in turn as the table `name`.
 ///
 /// A column that both files have gets one name, one place and one type, so that only values differ.
 pub fn load_for_comparison(
@@ -20,7 +22,7 @@ pub fn load_for_comparison(
     mut sources: Sides<Source>,
     primary_key: &[String],
     options: &ReadOptions,
-) -> Result<Sides<(Revision, Report)>, (usize, Box<Error>)> {
+) -> Result<Sides<(Revision, Report)>, Fault> {
     let mut columns: Vec<(Column, Sides<bool>)> = Vec::new();
     for (side, source) in sources.iter_mut().enumerate() {
         key_positions(primary_key, source.names()).map_err(|error| (side, error.into()))?;

@@ -75,7 +75,7 @@ fn anything_else_is_text_as_written() {
 fn a_word_among_numbers_is_pointed_out() {
     assert_eq!(
         csv("id,name\n1,Ash\n2,7\nmany,Elm\n").unwrap().notices,
-        ["column 'id' stays text because of 'Total' on line 4"]
+        ["column 'id' stays text because of 'many' on line 4"]
     );
 }
 
