@@ -13,14 +13,16 @@ use growthbook_rust::growthbook::GrowthBook;
 use rand::prelude::*;
 use support::{NOW, ParameterFor, fleet, growthbook};
 
-const REQUESTS: usize = 200_000;
-const ROUNDS: usize = 7;
+const USER_DIGITS: usize = 8;
+const REQUESTS: usize = 50_000;
+/// The best round counts, since other work on the machine empties the caches.
+const ROUNDS: usize = 40;
 
 struct Case {
     image: Image,
     peer: GrowthBook,
-    /// A parameter and a user.
-    requests: Vec<(String, String)>,
+    /// Parameters and users, end to end. As strings of their own they would take more cache than the image.
+    requests: String,
     /// How many of them the peer is given: it tries a parameter's experiments one by one.
     peer_requests: usize,
 }
@@ -29,8 +31,8 @@ impl Case {
     fn new(model: Model) -> Self {
         let mut random = StdRng::seed_from_u64(1);
         let mut request = || {
-            let parameter = model.parameters.choose(&mut random).unwrap().name.clone();
-            (parameter, random.random_range(1..100_000_000).to_string())
+            let parameter = &model.parameters.choose(&mut random).unwrap().name;
+            format!("{parameter}{}", random.random_range(10_000_000..100_000_000))
         };
         Self {
             image: model.compile("bench").unwrap(),
@@ -40,43 +42,56 @@ impl Case {
         }
     }
 
+    fn requests(&self) -> impl Iterator<Item = (&str, &str)> {
+        let length = self.requests.len() / REQUESTS;
+        (0..REQUESTS).map(move |at| self.requests[at * length..][..length].split_at(length - USER_DIGITS))
+    }
+
     fn check(&self) {
-        for (parameter, user) in &self.requests[..self.peer_requests] {
+        for (parameter, user) in self.requests().take(self.peer_requests) {
             let ours = self.image.evaluate(parameter, &[("user_id", user)], NOW).unwrap();
             growthbook::assert_same(&ours, &self.peer.check(parameter, &growthbook::user(user)));
         }
     }
 
-    /// Nanoseconds for one evaluation, here and in the peer. Building the peer's attributes is not timed.
-    fn time(&self) -> [f64; 2] {
+    /// Nanoseconds for one evaluation.
+    fn time_ours(&self) -> f64 {
         let start = Instant::now();
-        for (parameter, user) in &self.requests {
+        for (parameter, user) in self.requests() {
             black_box(self.image.evaluate(parameter, black_box(&[("user_id", user)]), NOW));
         }
-        let ours = start.elapsed().as_nanos() as f64 / REQUESTS as f64;
-        let users: Vec<_> =
-            self.requests[..self.peer_requests].iter().map(|(_, user)| growthbook::user(user)).collect();
+        start.elapsed().as_nanos() as f64 / REQUESTS as f64
+    }
+
+    /// Building its attributes is not timed.
+    fn time_peer(&self) -> f64 {
+        let requests = self.requests().take(self.peer_requests);
+        let requests: Vec<_> = requests.map(|(parameter, user)| (parameter, growthbook::user(user))).collect();
         let start = Instant::now();
-        for ((parameter, _), user) in self.requests.iter().zip(&users) {
+        for (parameter, user) in &requests {
             black_box(self.peer.check(parameter, user));
         }
-        [ours, start.elapsed().as_nanos() as f64 / users.len() as f64]
+        start.elapsed().as_nanos() as f64 / requests.len() as f64
     }
+}
+
+/// Takes the cases in turns.
+fn best_times(cases: &[Case; 2], time: fn(&Case) -> f64) -> [f64; 2] {
+    (0..ROUNDS).fold([f64::MAX; 2], |best, _| [0, 1].map(|at| best[at].min(time(&cases[at]))))
 }
 
 /// Compares 10 experiments with 10,000, and gives the lesser of our two leads over the peer.
 fn compare(title: &str, models: [Model; 2]) -> f64 {
     let cases = models.map(Case::new);
     cases.iter().for_each(Case::check);
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| cases.each_ref().map(Case::time)).collect();
-    let best = |case: usize, side: usize| rounds.iter().map(|round| round[case][side]).fold(f64::MAX, f64::min);
+    let (ours, theirs) = (best_times(&cases, Case::time_ours), best_times(&cases, Case::time_peer));
     println!("{title}");
     for (at, (count, case)) in ["10", "10,000"].into_iter().zip(&cases).enumerate() {
-        let (ours, theirs, checked) = (best(at, 0), best(at, 1), case.peer_requests);
+        let (ours, theirs, checked) = (ours[at], theirs[at], case.peer_requests);
         println!("  {count:>6} experiments: ours {ours:.1} ns, growthbook {theirs:.1} ns; {checked} answers agree");
     }
-    println!("  our cost at 10,000 over that at 10: {:.2}", best(1, 0) / best(0, 0));
-    f64::min(best(0, 1) / best(0, 0), best(1, 1) / best(1, 0))
+    println!("  our cost at 10,000 over that at 10: {:.2}", ours[1] / ours[0]);
+    f64::min(theirs[0] / ours[0], theirs[1] / ours[1])
 }
 
 fn main() {

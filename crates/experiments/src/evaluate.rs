@@ -3,8 +3,8 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::hash::{FNV_BASIS, finish_v1, finish_v2, fold};
-use crate::image::Bytes;
-use crate::image::records::{self, Hasher, Layer, Link, Rule, Split, Text};
+use crate::image::records::{self, Hasher, Layer, Rule, Split, Text};
+use crate::image::{Bytes, index};
 use crate::model::ValueType;
 use crate::{Answer, Assignment, Attributes, BUCKETS, Exclusion, HashVersion, Image, Moment, Source, Value};
 
@@ -17,32 +17,26 @@ impl Image {
 
     #[inline]
     pub fn parameter(&self, name: &str) -> Option<Parameter<'_>> {
-        let (bytes, hash) = (self.bytes(), xxh3_64(name.as_bytes()));
-        let slots = bytes.list(self.header.index);
-        for probe in 0..slots.len() {
-            let slot = &slots[(hash as usize).wrapping_add(probe) & (slots.len() - 1)];
-            if slot.parameter.offset == 0 {
-                break;
-            }
-            if slot.tag == (hash >> 32) as u32 {
-                bytes.prefetch_before(slot.parameter);
-                let found = Parameter::at(bytes, slot.parameter)?;
-                if bytes.list(found.record.name) == name.as_bytes() {
-                    return Some(found);
-                }
-            }
-        }
-        None
+        Some(Parameter { bytes: self.bytes(), record: index::find(self.bytes(), self.header.index, name)? })
     }
 
     pub fn parameters(&self) -> impl Iterator<Item = Parameter<'_>> {
-        self.bytes().list(self.header.parameters).iter().filter_map(|link| Parameter::at(self.bytes(), *link))
+        let bytes = self.bytes();
+        bytes
+            .list(self.header.parameters)
+            .iter()
+            .filter_map(move |link| Some(Parameter { bytes, record: bytes.get(*link)? }))
     }
 
     pub fn experiments(&self) -> impl Iterator<Item = Experiment<'_>> {
         let bytes = self.bytes();
         let rules = bytes.list(self.header.layers).iter().flat_map(move |layer| bytes.list(layer.rules));
         rules.filter_map(move |rule| Some(Experiment { bytes, record: bytes.get(rule.experiment)? }))
+    }
+
+    /// A search through all of them.
+    pub fn experiment(&self, name: &str) -> Option<Experiment<'_>> {
+        self.experiments().find(|experiment| experiment.name() == name)
     }
 
     /// Where the unit falls in each layer that has experiments, and why.
@@ -107,11 +101,6 @@ pub struct Parameter<'a> {
 }
 
 impl<'a> Parameter<'a> {
-    #[inline]
-    fn at(bytes: Bytes<'a>, link: Link<records::Parameter>) -> Option<Self> {
-        Some(Self { bytes, record: bytes.get(link)? })
-    }
-
     pub fn name(self) -> &'a str {
         self.bytes.text(self.record.name)
     }
@@ -188,10 +177,11 @@ impl<'a, Unit: Attributes + ?Sized> Question<'a, '_, Unit> {
     pub fn assign(&self, layer: &'a Layer) -> Result<(Assignment<'a>, &'a Rule), Exclusion<Text>> {
         let (bytes, place) = (self.bytes, self.enter(layer)?);
         let rule = find_rule(bytes, layer, place.bucket).ok_or(Exclusion::NoExperiment)?;
+        bytes.prefetch(rule.experiment, 3);
         let experiment = bytes.get(rule.experiment).ok_or(Exclusion::NoExperiment)?;
         let (group_index, bucket) = match place.group {
             Some(group) => (group, None),
-            None => self.enrol(experiment).map(|(group, bucket)| (group, Some(bucket)))?,
+            None => self.enrol(rule, experiment).map(|(group, bucket)| (group, Some(bucket)))?,
         };
         let group = &bytes.list(experiment.groups).get(usize::from(group_index)).ok_or(Exclusion::NoExperiment)?.name;
         Ok((Assignment { bytes, layer: &layer.name, experiment: &experiment.name, group, group_index, bucket }, rule))
@@ -214,7 +204,8 @@ impl<'a, Unit: Attributes + ?Sized> Question<'a, '_, Unit> {
         {
             return Ok(pinned);
         }
-        let bucket = if split.hasher.version == Hasher::UNDIVIDED { 0 } else { self.hash(&split.hasher)? };
+        let hasher = &split.hasher;
+        let bucket = if hasher.version == Hasher::UNDIVIDED { 0 } else { self.hash(hasher, hasher.seed_state.get())? };
         Ok(Place { bucket, group: None })
     }
 
@@ -232,10 +223,11 @@ impl<'a, Unit: Attributes + ?Sized> Question<'a, '_, Unit> {
 
     /// The group and the bucket of a unit that its layer has sent to this experiment.
     #[inline(always)]
-    fn enrol(&self, experiment: &records::Experiment) -> Result<(u16, u16), Exclusion<Text>> {
+    fn enrol(&self, rule: &Rule, experiment: &records::Experiment) -> Result<(u16, u16), Exclusion<Text>> {
         experiment.check_schedule(self.moment)?;
         self.check_targeting(experiment)?;
-        let (bucket, groups) = (self.hash(&experiment.hasher)?, self.bytes.list(experiment.groups));
+        let (bucket, groups) =
+            (self.hash(&experiment.hasher, rule.seed_state.get())?, self.bytes.list(experiment.groups));
         // Counting has no branch to mispredict, which a search would, half of the time.
         let index = groups.iter().filter(|group| group.buckets.start <= bucket).count().wrapping_sub(1);
         let group = groups.get(index).filter(|group| bucket < group.buckets.end.get());
@@ -250,10 +242,10 @@ impl<'a, Unit: Attributes + ?Sized> Question<'a, '_, Unit> {
     }
 
     #[inline(always)]
-    fn hash(&self, hasher: &Hasher) -> Result<u16, Exclusion<Text>> {
+    fn hash(&self, hasher: &Hasher, seed_state: u32) -> Result<u16, Exclusion<Text>> {
         match self.attribute(hasher.attribute) {
             "" => Err(Exclusion::MissingHashKey(hasher.attribute)),
-            key if hasher.version == HashVersion::V2 as u8 => Ok(finish_v2(fold(hasher.seed_state.get(), key))),
+            key if hasher.version == HashVersion::V2 as u8 => Ok(finish_v2(fold(seed_state, key))),
             key => Ok(finish_v1(fold(fold(FNV_BASIS, key), self.bytes.text(hasher.seed)))),
         }
     }

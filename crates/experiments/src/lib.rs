@@ -29,3 +29,4 @@ pub use hash::{BUCKETS, HashVersion, hash};
 pub use image::{FORMAT_VERSION, Image, ImageError};
 pub use model::Model;
 pub use shared::{Reader, SharedError, publish};
+pub use targeting::attribute_text;

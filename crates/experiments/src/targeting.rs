@@ -35,16 +35,20 @@ impl Operand {
 }
 
 fn members(text: &str) -> Option<Vec<String>> {
-    let member = |member| match member {
-        Json::String(text) => Some(text),
-        Json::Number(number) if number.is_f64() => Some(number.as_f64()?.to_string()),
-        Json::Number(_) | Json::Bool(_) => Some(member.to_string()),
-        _ => None,
-    };
-    let mut members: Vec<_> =
-        serde_json::from_str::<Vec<_>>(text).ok()?.into_iter().map(member).collect::<Option<_>>()?;
+    let members: Vec<Json> = serde_json::from_str(text).ok()?;
+    let mut members: Vec<_> = members.iter().map(attribute_text).collect::<Option<_>>()?;
     members.sort_unstable();
     Some(members)
+}
+
+/// The text that a string, a number or a truth value is hashed and compared as. As in JavaScript, 2.0 is `2`.
+pub fn attribute_text(value: &Json) -> Option<String> {
+    match value {
+        Json::String(text) => Some(text.clone()),
+        Json::Number(number) if number.is_f64() => Some(number.as_f64()?.to_string()),
+        Json::Number(_) | Json::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
 }
 
 pub(crate) fn number(text: &str) -> Option<f64> {

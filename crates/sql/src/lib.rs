@@ -8,6 +8,7 @@ mod access;
 mod analytic;
 mod definition;
 mod engine;
+mod experiments;
 mod listing;
 mod metadata;
 mod named_locks;

@@ -10,6 +10,7 @@ mod conflicts;
 mod demo;
 mod diff;
 mod dump;
+mod experiment;
 mod init;
 mod log;
 mod maintenance;
@@ -118,6 +119,9 @@ pub enum Command {
     /// Run, warm or purge an HTTP cache in front of a remote or any other server
     #[command(subcommand)]
     Cache(cache::Command),
+    /// Run A/B experiments from versioned tables
+    #[command(subcommand)]
+    Experiment(experiment::Command),
     /// Free the space of data that nothing refers to
     Gc(maintenance::GcArgs),
     /// Check every stored byte against its hash
@@ -168,6 +172,7 @@ impl Command {
             Self::Demo(args) => demo::run(args, out),
             Self::Dump(args) => dump::run(args, out),
             Self::Cache(command) => cache::run(command, out),
+            Self::Experiment(command) => experiment::run(command, out),
             Self::Gc(args) => maintenance::gc(args, out),
             Self::Fsck(args) => maintenance::fsck(args, out),
             Self::Version => Ok(writeln!(out, "coppice version {}", env!("CARGO_PKG_VERSION"))?),

@@ -4,14 +4,13 @@
 //! it does not read are written elsewhere. So an evaluation misses the cache about twice, however large the image.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::marker::PhantomData;
 use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::records::{self, Buckets, Hasher, Header, Link, List, Record, Rule, Slot, Split, Text};
-use super::{CHECKED_FROM, FORMAT_VERSION, Image, MAGIC, Storage};
+use super::records::{self, Buckets, Hasher, Header, Link, List, Record, Rule, Split, Text};
+use super::{CHECKED_FROM, FORMAT_VERSION, Image, MAGIC, Storage, index};
 use crate::check::{Checked, CheckedExperiment, CheckedLayer};
 use crate::hash::{FNV_BASIS, fold, fraction};
 use crate::model::{LayerKind, Model, Table, ValueType};
@@ -67,11 +66,13 @@ impl<'a> Compiler<'a> {
         let layers = model.layers.values().enumerate().filter(|(_, layer)| !layer.experiments.is_empty());
         let layers: Vec<_> = layers.map(|(at, layer)| self.layer_with_rules(at, &layer.experiments, None)).collect();
         let attributes: Vec<_> = self.attributes.clone().into_iter().map(|name| self.name(name)).collect();
+        let named: Vec<_> = model.parameters.keys().copied().zip(parameters.iter().copied()).collect();
+        let index = self.list(&index::build(&named, self.bytes.len() as u32));
         Header {
             magic: MAGIC,
             version: FORMAT_VERSION.into(),
             revision: self.list(revision.as_bytes()),
-            index: self.index(&parameters),
+            index,
             parameters: self.list(&parameters),
             layers: self.list(&layers),
             attributes: self.list(&attributes),
@@ -80,7 +81,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn list<T: Record>(&mut self, items: &[T]) -> List<T> {
-        let first = Link { offset: (self.bytes.len() as u32).into(), target: PhantomData };
+        let first = Link::at(self.bytes.len() as u32);
         // An image that has passed the limit is refused at the end.
         if self.bytes.len() <= IMAGE_BYTES_MAX {
             self.bytes.extend_from_slice(items.as_bytes());
@@ -203,11 +204,13 @@ impl<'a> Compiler<'a> {
             let experiment = &self.model.experiments[*at];
             let values = parameter.into_iter().flat_map(|parameter| &experiment.values[&parameter]);
             let values: Vec<_> = values.map(|value| self.value(*value)).collect();
+            let values = self.list(&values);
             Rule {
                 search_start: 0.into(),
                 buckets: Buckets::new(experiment.buckets.clone()),
                 experiment: self.experiment(*at),
-                values: self.list(&values),
+                seed_state: self.drafts[*at].0.hasher.seed_state,
+                values,
             }
         };
         let mut rules: Vec<_> = experiments.iter().map(rule).collect();
@@ -230,19 +233,6 @@ impl<'a> Compiler<'a> {
             Some(Value::Json(text)) => (ValueType::Json, zerocopy::transmute!(self.list(text.as_bytes()))),
         };
         records::Value { ty: ty as u8, bits }
-    }
-
-    fn index(&mut self, parameters: &[Link<records::Parameter>]) -> List<Slot> {
-        let mut slots = vec![Slot::new_zeroed(); (2 * parameters.len()).next_power_of_two()];
-        for (name, parameter) in self.model.parameters.keys().zip(parameters) {
-            let hash = xxh3_64(name.as_bytes());
-            let mut at = hash as usize % slots.len();
-            while slots[at].parameter.offset != 0 {
-                at = (at + 1) % slots.len();
-            }
-            slots[at] = Slot { tag: ((hash >> 32) as u32).into(), parameter: *parameter };
-        }
-        self.list(&slots)
     }
 }
 

@@ -4,6 +4,7 @@
 //! can loop, so no bytes can make a reader panic or hang.
 
 mod compile;
+pub(crate) mod index;
 pub(crate) mod records;
 
 use std::mem::offset_of;
@@ -113,10 +114,10 @@ impl<'a> Bytes<'a> {
         str::from_utf8(self.list(text)).unwrap_or_default()
     }
 
-    /// Starts loading what lies just before a record, which is what the record refers to.
+    /// Starts loading a record, and the cache lines before it that hold what it refers to.
     #[inline]
-    pub fn prefetch_before<T>(self, link: Link<T>) {
-        let record = self.0.as_ptr().wrapping_add(link.offset.get() as usize);
-        (1..=4).for_each(|line| coppice_simd::prefetch(record.wrapping_sub(64 * line)));
+    pub fn prefetch<T>(self, link: Link<T>, lines: usize) {
+        let last_byte = self.0.as_ptr().wrapping_add(link.offset.get() as usize + size_of::<T>() - 1);
+        (0..lines).for_each(|line| coppice_simd::prefetch(last_byte.wrapping_sub(64 * line)));
     }
 }

@@ -40,20 +40,13 @@ records! {
         /// XXH3 of all that follows it.
         pub checksum: U64,
         pub revision: Text,
-        /// A hash table with linear probing, whose size is a power of two.
-        pub index: List<Slot>,
+        /// Finds parameters by name; see `index`.
+        pub index: List<U32>,
         pub parameters: List<Link<Parameter>>,
         /// Those that have experiments.
         pub layers: List<Layer>,
         /// Every attribute that is hashed or targeted.
         pub attributes: List<Text>,
-    }
-
-    pub(crate) struct Slot {
-        /// The upper half of the name's XXH3.
-        pub tag: U32,
-        /// Offset 0 in an empty slot.
-        pub parameter: Link<Parameter>,
     }
 
     pub(crate) struct Parameter {
@@ -122,6 +115,8 @@ records! {
         pub search_start: U16,
         pub buckets: Buckets,
         pub experiment: Link<Experiment>,
+        /// A copy of the experiment's, with which hashing starts while that record is still on its way from memory.
+        pub seed_state: U32,
         /// One for each group. Empty in the header's layers.
         pub values: List<Value>,
     }
@@ -152,6 +147,13 @@ records! {
     pub(crate) struct Buckets {
         pub start: U16,
         pub end: U16,
+    }
+}
+
+impl<T> Link<T> {
+    #[inline]
+    pub fn at(offset: u32) -> Self {
+        Self { offset: offset.into(), target: PhantomData }
     }
 }
 

@@ -8,6 +8,7 @@ mod clock;
 mod date_format;
 mod date_parse;
 mod encoding;
+mod experiments;
 pub(crate) mod interval;
 pub(crate) mod json;
 mod math;
@@ -44,7 +45,7 @@ enum Entry {
 type Names = &'static [(&'static str, Entry)];
 
 /// Each family lists its plain functions, which go by their own names, and then its other names.
-static FAMILIES: [(&[Function], Names); 17] = [
+static FAMILIES: [(&[Function], Names); 18] = [
     (&[], arithmetic::NAMES),
     (&[], bits::NAMES),
     (&calendar::FUNCTIONS, calendar::NAMES),
@@ -53,6 +54,7 @@ static FAMILIES: [(&[Function], Names); 17] = [
     (&date_format::FUNCTIONS, &[]),
     (&[], date_parse::NAMES),
     (&encoding::FUNCTIONS, encoding::NAMES),
+    (&experiments::FUNCTIONS, &[]),
     (&json::edit::FUNCTIONS, &[]),
     (&json::inspect::FUNCTIONS, &[]),
     (&math::FUNCTIONS, math::NAMES),

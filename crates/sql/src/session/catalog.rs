@@ -13,6 +13,7 @@ use super::system_variables::VERSION;
 use super::{Session, Sight};
 use crate::access::Access;
 use crate::engine::is_information_schema;
+use crate::experiments::DYE_FUNCTION;
 use crate::versioning::stored_name;
 use crate::{Error, Result};
 
@@ -75,6 +76,9 @@ impl Catalog for SessionCatalog<'_> {
     }
 
     fn table_function(&mut self, name: &str, args: &[Value]) -> Result<Arc<dyn VirtualTable>> {
+        if name == DYE_FUNCTION {
+            return self.session.experiment_dye(args, self.sight);
+        }
         self.session.table_function(name, args)
     }
 

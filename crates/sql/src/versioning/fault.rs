@@ -10,7 +10,7 @@ use crate::Error;
 pub(super) type Result<T, E = Fault> = std::result::Result<T, E>;
 
 /// A SQL error that `?` can make of a repository's or a table's.
-pub(super) struct Fault(Error);
+pub(crate) struct Fault(Error);
 
 pub(super) fn refuse<T>(message: impl Display) -> Result<T> {
     Err(Fault(Error::other(message)))

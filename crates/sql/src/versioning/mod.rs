@@ -36,7 +36,7 @@ fn strip_any_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
 }
 
 /// Reads arguments that are a command line's words. `name` is for errors.
-fn parse_words<T: Args + FromArgMatches>(name: &str, words: &[String]) -> Result<T> {
+pub(crate) fn parse_words<T: Args + FromArgMatches>(name: &str, words: &[String]) -> Result<T> {
     let command = T::augment_args(Command::new("").no_binary_name(true).disable_help_flag(true));
     command.try_get_matches_from(words).and_then(|matches| T::from_arg_matches(&matches)).or_else(|error| {
         // What follows the first paragraph is advice for a shell.

@@ -1,5 +1,6 @@
 mod cases;
 mod concurrency;
+mod experiments;
 mod offsets;
 mod patches;
 mod paths;
