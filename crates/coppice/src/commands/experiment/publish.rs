@@ -8,7 +8,7 @@ use std::time::Duration;
 use coppice_experiments::model::Table;
 use coppice_experiments::{Image, publish};
 use coppice_experiments_tables::{Error, compile};
-use coppice_repo::Revision;
+use coppice_repo::{FetchOptions, Repository, Revision, UNWATCHED};
 
 use super::{SharedArgs, contents};
 use crate::context::Context;
@@ -23,6 +23,9 @@ pub struct Args {
     /// Keep running, and publish each new commit of this branch; one such as origin/main is fetched
     #[arg(long, value_name = "BRANCH")]
     follow: Option<String>,
+    /// Follow the branch of the remote at this address, with no clone
+    #[arg(long, value_name = "URL", requires = "follow")]
+    remote: Option<String>,
     /// How often to look for a new commit [default: 0.1, or 2 for a remote]
     #[arg(long, value_name = "SECONDS", requires = "follow", value_parser = parse_interval)]
     interval: Option<Duration>,
@@ -37,8 +40,8 @@ fn parse_interval(word: &str) -> Result<Duration, &'static str> {
 
 pub fn run(args: Args, out: &mut Out) -> Result {
     if let Some(branch) = args.follow {
-        let followed = Followed { context: Context::open()?, branch };
-        let usual = Duration::from_millis(100);
+        let followed = Followed::new(branch, args.remote)?;
+        let usual = Duration::from_millis(if matches!(followed, Followed::Local { .. }) { 100 } else { 2000 });
         return follow(&followed, args.interval.unwrap_or(usual), &args.shared.folder()?, out);
     }
     let snapshot = Context::open()?.snapshot()?;
@@ -60,14 +63,36 @@ fn publish_image(image: &Image, folder: &Path, out: &mut Out) -> Result {
     Ok(out.flush()?)
 }
 
-struct Followed {
-    context: Context,
-    branch: String,
+enum Followed {
+    Local { context: Context, branch: String },
+    Fetched { context: Context, remote: String, branch: String },
+    Remote { url: String, branch: String },
 }
 
 impl Followed {
+    fn new(branch: String, url: Option<String>) -> Result<Self> {
+        if let Some(url) = url {
+            return Ok(Self::Remote { url, branch });
+        }
+        let context = Context::open()?;
+        let remotes = context.snapshot()?.remotes()?;
+        Ok(match branch.split_once('/').filter(|(name, _)| remotes.iter().any(|remote| remote.name == *name)) {
+            Some((remote, branch)) => Self::Fetched { context, remote: remote.to_owned(), branch: branch.to_owned() },
+            None => Self::Local { context, branch },
+        })
+    }
+
     fn head(&self) -> Result<Revision> {
-        Ok(Revision::of(self.context.repository.snapshot(&self.branch)?.head()?)?)
+        let commit = match self {
+            Self::Local { context, branch } => context.repository.snapshot(branch)?.head()?,
+            Self::Remote { url, branch } => Repository::open_remote(url, None)?.snapshot(branch)?.head()?,
+            Self::Fetched { context, remote, branch } => {
+                let options = FetchOptions { branches: vec![branch.clone()], ..FetchOptions::default() };
+                context.repository.fetch(remote, &options, UNWATCHED)?;
+                context.snapshot()?.commit_at(&format!("{remote}/{branch}"))?
+            }
+        };
+        Ok(Revision::of(commit)?)
     }
 }
 
