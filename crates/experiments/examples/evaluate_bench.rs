@@ -1,6 +1,8 @@
 //! Times the same assignments here and in the growthbook-rust crate, after checking that the two agree.
 //!
-//! Each request names a parameter and a user, both drawn at random, so a large image is read all over.
+//! Each request names a parameter and a user, both drawn at random. The first comparison holds the parameters that are
+//! asked for to ten, so that only the image's size changes. The others read a large image all over, and so add the
+//! time of a miss in the CPU's cache.
 
 #[path = "../tests/experiments/support/mod.rs"]
 mod support;
@@ -16,7 +18,7 @@ use support::{NOW, ParameterFor, fleet, growthbook};
 const USER_DIGITS: usize = 8;
 const REQUESTS: usize = 50_000;
 /// The best round counts, since other work on the machine empties the caches.
-const ROUNDS: usize = 40;
+const ROUNDS: usize = 20;
 
 struct Case {
     image: Image,
@@ -28,15 +30,16 @@ struct Case {
 }
 
 impl Case {
-    fn new(model: Model) -> Self {
+    fn new(model: &Model, asked_max: usize) -> Self {
         let mut random = StdRng::seed_from_u64(1);
+        let asked: Vec<_> = model.parameters.choose_multiple(&mut random, asked_max).collect();
         let mut request = || {
-            let parameter = &model.parameters.choose(&mut random).unwrap().name;
+            let parameter = &asked.choose(&mut random).unwrap().name;
             format!("{parameter}{}", random.random_range(10_000_000..100_000_000))
         };
         Self {
             image: model.compile("bench").unwrap(),
-            peer: growthbook::translate(&model),
+            peer: growthbook::translate(model),
             requests: (0..REQUESTS).map(|_| request()).collect(),
             peer_requests: REQUESTS * model.parameters.len() / model.experiments.len(),
         }
@@ -81,8 +84,8 @@ fn best_times(cases: &[Case; 2], time: fn(&Case) -> f64) -> [f64; 2] {
 }
 
 /// Compares 10 experiments with 10,000, and gives the lesser of our two leads over the peer.
-fn compare(title: &str, models: [Model; 2]) -> f64 {
-    let cases = models.map(Case::new);
+fn compare(title: &str, models: &[Model; 2], asked_max: usize) -> f64 {
+    let cases = models.each_ref().map(|model| Case::new(model, asked_max));
     cases.iter().for_each(Case::check);
     let (ours, theirs) = (best_times(&cases, Case::time_ours), best_times(&cases, Case::time_peer));
     println!("{title}");
@@ -97,9 +100,10 @@ fn compare(title: &str, models: [Model; 2]) -> f64 {
 fn main() {
     let own = [5, 5000].map(|layers| fleet(layers, 2, ParameterFor::EachExperiment));
     let shared = [10, 10_000].map(|experiments| fleet(1, experiments, ParameterFor::EachLayer));
-    let lead = f64::min(
-        compare("A parameter for each experiment, two experiments in each layer", own),
-        compare("One parameter, and all experiments in one layer", shared),
-    );
-    println!("ours/growthbook {lead:.2}");
+    let leads = [
+        compare("A parameter for each experiment, of which ten are asked for", &own, 10),
+        compare("A parameter for each experiment, all asked for", &own, usize::MAX),
+        compare("One parameter, and all experiments in one layer", &shared, 1),
+    ];
+    println!("ours/growthbook {:.2}", leads.into_iter().fold(f64::MAX, f64::min));
 }
