@@ -17,7 +17,7 @@ def load(shop, table, header, rows, *flags):
 
 
 def dye(shop, *words):
-    return sorted(map(tuple, csv.reader(shop.run("experiment", "dye", *words).splitlines()[1:])))
+    return sorted(map(tuple, csv.reader(shop.run("experiment", "dye", "-r", "csv", *words).splitlines()[1:])))
 
 
 def report(shop, *words):

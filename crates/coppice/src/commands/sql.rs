@@ -60,7 +60,7 @@ fn memory_limit(text: &str) -> std::result::Result<ByteSize, String> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum ResultFormat {
+pub enum ResultFormat {
     Tabular,
     Vertical,
     Csv,
@@ -81,7 +81,7 @@ pub enum Presentation {
 }
 
 impl Presentation {
-    fn new(format: ResultFormat, output: &OutputArgs) -> Result<Self> {
+    pub fn new(format: ResultFormat, output: &OutputArgs) -> Result<Self> {
         let data = match format {
             ResultFormat::Tabular | ResultFormat::Vertical => None,
             ResultFormat::Csv => Some(Format::CSV),

@@ -8,25 +8,28 @@ use coppice_experiments_tables::{DyeOptions, Report, ReportOptions, ReportPlan, 
 use coppice_types::Value;
 
 use super::session;
-use crate::commands::sql::{MemoryArgs, ResultFormat, run_statement};
+use crate::commands::sql::{MemoryArgs, Presentation, ResultFormat, run_statement};
 use crate::context::Context;
 use crate::error::{CliError, Result};
-use crate::output::{ERROR, Grid, Out, visible};
+use crate::output::{ERROR, Grid, Out, OutputArgs, visible};
 
 #[derive(clap::Args)]
 pub struct DyeArgs {
     #[command(flatten)]
     options: DyeOptions,
     /// How to print the rows
-    #[arg(short, long, value_enum, default_value = "csv")]
+    #[arg(short, long, value_enum, default_value = "tabular")]
     result_format: ResultFormat,
+    #[command(flatten)]
+    output: OutputArgs,
 }
 
 pub fn dye(args: DyeArgs, out: &mut Out) -> Result {
     // Its errors are fuller than those of SQL.
     compile(&Context::open()?.snapshot()?.revision(&args.options.revision)?)?;
+    let presentation = Presentation::new(args.result_format, &args.output)?;
     let query = format!("SELECT * FROM {}", args.options.to_sql());
-    run_statement(&mut session(MemoryArgs::default())?, query.as_bytes(), args.result_format, false, out)
+    run_statement(&mut session(MemoryArgs::default())?, query.as_bytes(), &presentation, false, out)
 }
 
 #[derive(clap::Args)]
