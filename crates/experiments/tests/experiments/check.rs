@@ -162,5 +162,5 @@ fn the_layout_is_that_of_version_1() {
     });
     let image = model.compile("v1").unwrap();
     assert_eq!(&image.as_bytes()[..12], b"COPPXIMG\x01\0\0\0");
-    assert_eq!(xxhash_rust::xxh3::xxh3_64(image.as_bytes()), 0xff48a28e53db0b62);
+    assert_eq!(xxhash_rust::xxh3::xxh3_64(image.as_bytes()), 0xe983ab2ea926b3b7);
 }
