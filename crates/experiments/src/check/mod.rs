@@ -5,7 +5,7 @@
 mod overlaps;
 mod problem;
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 
 use indexmap::IndexMap;
@@ -225,8 +225,8 @@ impl<'a> Checked<'a> {
         let value = Value::parse(&row.value, self.parameters[parameter].row.ty);
         let value = value.map_err(|wanted| misfit(&row.value, wanted))?;
         let (layer, group_count) = (self.experiments[at].layer, self.experiments[at].groups.len());
-        if !self.experiments[at].values.contains_key(&parameter) {
-            self.experiments[at].values.insert(parameter, vec![None; group_count]);
+        if let Entry::Vacant(unset) = self.experiments[at].values.entry(parameter) {
+            unset.insert(vec![None; group_count]);
             let verdict = self.check_sole_layer(parameter, layer);
             self.parameters[parameter].setters.entry(layer).or_default().push(at);
             verdict?;

@@ -39,6 +39,7 @@ impl Keys {
     }
 
     /// Each key has its own seed.
+    #[expect(clippy::redundant_closure, reason = "only a closure can be forced inline, and so compiled for AVX2")]
     pub fn buckets_v2(&self, seed_states: Vec<u32>) -> Vec<u16> {
         mapped(
             &self.folded(seed_states),

@@ -76,7 +76,7 @@ fn init(is_empty: bool, out: &mut Out) -> Result {
     writeln!(out, "Made {}.", names.collect::<Vec<_>>().join(", "))?;
     Ok(writeln!(
         out,
-        "Try `coppice experiment eval user_id=42`. To go live, commit them and run `coppice experiment publish`."
+        "Try `coppice experiment eval user_id=1`. To go live, commit them and run `coppice experiment publish`."
     )?)
 }
 
