@@ -73,7 +73,8 @@ def core_gains(repository: Repository) -> dict[str, float]:
             cursors.append(servers.enter_context(repository.served()))
         os.sched_setaffinity(0, cores)
         first, second, both = cursors
-        figures, pool = {}, servers.enter_context(ThreadPoolExecutor(2))
+        pool = servers.enter_context(ThreadPoolExecutor(2))
+        figures: dict[str, float] = {}
         for name in LARGE:
             sql = queries[name]
             rounds = [

@@ -2,13 +2,12 @@
 //!
 //! Invariant: a target has one entry at a time, so every change to its record goes through that entry.
 
-use std::hash::BuildHasher;
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 
+use ahash::HashMap;
 use coppice_cache::Cache;
-use foldhash::HashMap;
 use http::header::{AUTHORIZATION, HeaderMap};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -35,7 +34,8 @@ pub enum Selection {
 pub struct Catalog {
     pub cache: Arc<Cache>,
     shards: [Mutex<Shard>; SHARD_COUNT],
-    hasher: foldhash::fast::RandomState,
+    /// Clients choose the URLs, so their hash is keyed.
+    hasher: ahash::RandomState,
 }
 
 /// An entry moves to the young generation when it is used. When that is full, the old one is forgotten.

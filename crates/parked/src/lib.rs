@@ -1,1 +1,0 @@
-//! Holds the features of dependencies until the crates that use them exist.
