@@ -23,6 +23,8 @@ pub enum Error {
     NoColumnMatches(Vec<String>),
     #[error("AUTO_INCREMENT column '{0}' is used up")]
     IdsUsedUp(String),
+    #[error("the import was interrupted")]
+    Interrupted,
 }
 
 impl Error {

@@ -79,7 +79,7 @@ pub fn import(
     mut options: ReadOptions,
     open: impl FnOnce(ReadOptions) -> Result<Source, ReadError>,
 ) -> Result<Report> {
-    let skips_faulty_rows = options.skip_faulty_rows;
+    let (skips_faulty_rows, cancellation) = (options.skip_faulty_rows, options.cancellation.clone());
     let existing = transaction.latest_root()?.table(name)?;
     let known_schema = match (&mode, &existing) {
         (Mode::Create { replaces_table: false, .. }, Some(_)) => {
@@ -110,8 +110,17 @@ pub fn import(
     transaction.lock_table(name)?;
     let table = transaction.latest_root()?.existing_table(name)?;
     let mapping = Mapping::new(source.names(), table.schema())?;
-    let mut report = Loader { transaction, name, table: &table, mapping: &mapping, mode: load_mode, skips_faulty_rows }
-        .run(&mut source)?;
+    let is_cancelled = cancellation.as_deref();
+    let mut report = Loader {
+        transaction,
+        name,
+        table: &table,
+        mapping: &mapping,
+        mode: load_mode,
+        skips_faulty_rows,
+        is_cancelled,
+    }
+    .run(&mut source)?;
     report.skipped.sort_by(|left, right| left.place().cmp(&right.place()));
     if let Some(dropped) = existing.filter(|_| is_new && load_mode == LoadMode::Insert) {
         report.removed = dropped.row_count()?;

@@ -21,6 +21,7 @@ pub(crate) struct Loader<'a> {
     pub mapping: &'a Mapping,
     pub mode: LoadMode,
     pub skips_faulty_rows: bool,
+    pub is_cancelled: Option<&'a (dyn Fn() -> bool + Send + Sync)>,
 }
 
 impl Loader<'_> {
@@ -76,6 +77,9 @@ impl Loader<'_> {
     ) -> Result<Vec<Error>> {
         let (mut skipped, places) = (Vec::new(), source.places());
         source.read(&self.mapping.targets, |rows| {
+            if self.is_cancelled.is_some_and(|is_cancelled| is_cancelled()) {
+                return Err(Error::Interrupted);
+            }
             let origins = rows.origins();
             skipped.extend(rows.skipped.into_iter().map(|fault| Error::from(ReadError::from(fault))));
             let (batch, faults) = completer.complete(rows.columns, origins.len(), self.transaction)?;
