@@ -32,7 +32,8 @@ fn every_member_of_a_compressed_file_is_read_and_a_cut_one_is_refused() {
         encoder.write_all(text).unwrap();
         encoder.finish().unwrap()
     };
-    let compressors: [fn(&[u8]) -> Vec<u8>; 3] = [gzip, lz4, |text| zstd::encode_all(text, 1).unwrap()];
+    type Compressor = fn(&[u8]) -> Vec<u8>;
+    let compressors: [Compressor; 3] = [gzip, lz4, |text| zstd::encode_all(text, 1).unwrap()];
     for compress in compressors {
         let (first, second) = (compress(b"a,b\n1,x\n"), compress(b"2,y\n"));
         let file = [&first[..], &second].concat();

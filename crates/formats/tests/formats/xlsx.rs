@@ -14,7 +14,7 @@ fn report() -> Vec<u8> {
     sheet.write_row(2, 1, ["zip", "price", "day", "at", "paid", "n"]).unwrap();
     for (row, zip, price, day) in [(3, "00731", 3.5, "2024-12-25"), (5, "10001", 1099.0, "2024-03-04")] {
         sheet.write(row, 1, zip).unwrap().write(row, 2, price).unwrap().write(row, 5, row == 3).unwrap();
-        sheet.write_with_format(row, 3, &ExcelDateTime::parse_from_str(day).unwrap(), &styled("dd/mm/yyyy")).unwrap();
+        sheet.write_with_format(row, 3, ExcelDateTime::parse_from_str(day).unwrap(), &styled("dd/mm/yyyy")).unwrap();
         sheet.write_with_format(row, 4, 0.75, &styled("hh:mm")).unwrap();
     }
     sheet.write(3, 6, Formula::new("1+1").set_result("2")).unwrap().write(5, 6, "NA").unwrap();
