@@ -155,10 +155,6 @@ impl Session {
         let database = self.database_or_current(None)?;
         self.require(&database, Access::Read)?;
         let (repository, current) = self.branch_of(&database)?;
-        let snapshot = repository.snapshot(&current)?;
-        let is_table = |name: &str| snapshot.staged_root().is_ok_and(|root| root.contains(name));
-        let only =
-            call.targets.first().filter(|name| call.targets.len() == 1 && call.tables.is_empty() && !is_table(name));
         let branch = match (call.new_branch.as_ref().or(call.replaced_branch.as_ref()), call.targets.as_slice()) {
             (Some(name), start) => {
                 let names = [std::slice::from_ref(name), start].concat();
@@ -166,10 +162,17 @@ impl Session {
                 name
             }
             (None, [name]) if call.tables.is_empty() && repository.snapshot(name).is_ok() => name,
-            (None, _) => match only.and_then(|name| Some((name, snapshot.upstream_to_start(name)?))) {
-                Some((name, upstream)) => self.create_branch(name, &upstream.revision(), false).map(|()| name)?,
-                None => return self.restore(&call).map(|()| status_with(0, String::new())),
-            },
+            (None, targets) => {
+                // Not before now: a session whose branch has been deleted must be able to leave it.
+                let snapshot = repository.snapshot(&current)?;
+                let is_table = |name: &str| snapshot.staged_root().is_ok_and(|root| root.contains(name));
+                let only =
+                    targets.first().filter(|name| targets.len() == 1 && call.tables.is_empty() && !is_table(name));
+                match only.and_then(|name| Some((name, snapshot.upstream_to_start(name)?))) {
+                    Some((name, upstream)) => self.create_branch(name, &upstream.revision(), false).map(|()| name)?,
+                    None => return self.restore(&call).map(|()| status_with(0, String::new())),
+                }
+            }
         };
         self.switch_to(&database, branch);
         let verb = if *branch == current { "Already on" } else { "Switched to" };
